@@ -1,0 +1,56 @@
+// What path locks and descriptor locks have in common. One thread at a time uses a Lock.
+#pragma once
+
+#include <atomic>
+
+#include "os.h"
+
+namespace kernlock {
+
+// lib/core/native.ts has the same list.
+enum class Action {
+  kTry,
+  kWait,
+  kGiveWayAndTry,  // Lets a waiting process go first.
+  kVerify,         // kOk if the path still names what is held.
+  kProbe,          // Asks who holds it, and takes nothing.
+  kRelease,        // Keeps the descriptors, for another try.
+  kClose,          // Releases too.
+  kDisown,         // Closes without releasing: the lock stays with whoever inherited it.
+};
+
+struct Order {
+  Action action;
+  Mode mode;
+  bool mayHang;  // False on a JavaScript thread, which must never wait for a file system.
+};
+
+// Tells two spellings of one lock from two locks. 0 stands for unknown.
+struct Fingerprint {
+  uint64_t file = 0;
+  uint64_t firstName = 0;
+  uint64_t lastName = 0;
+};
+
+class Lock {
+ public:
+  virtual ~Lock() = default;
+  virtual Status perform(Order order) = 0;
+  // Takes back a grant that nobody is left to receive.
+  virtual void undo() = 0;
+  virtual bool isHeld() const { return false; }
+  virtual Fingerprint fingerprint() const { return {}; }
+  virtual std::vector<os::File> files() const { return {}; }
+
+  const os::Identity& identity() const { return identity_; }
+  bool isLocal() const { return local_; }
+
+  // The one member that another thread may set while perform() runs.
+  std::atomic<bool> cancelled{false};
+
+ protected:
+  os::Identity identity_;
+  bool local_ = false;
+};
+
+}  // namespace kernlock

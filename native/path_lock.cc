@@ -1,0 +1,162 @@
+// Taking and releasing. path_lock_open.cc finds the file and its names.
+#include "path_lock.h"
+
+namespace kernlock {
+namespace {
+
+// Ends a try that would spin on a file system whose inode numbers never settle.
+constexpr unsigned kMostRestarts = 1000;
+
+constexpr os::Microseconds kBriefPause = 50;
+constexpr os::Microseconds kEagerPoll = 200, kEagerFor = 100'000, kSlowPoll = 4000;
+// Longer than a poll, and bounded because the waiter may be paused.
+constexpr os::Microseconds kLongestGiveWay = 5000;
+
+constexpr os::Range kLastByte = {INT64_MAX - 1, 1};
+
+}  // namespace
+
+Status PathLock::perform(Order order) {
+  switch (order.action) {
+    case Action::kGiveWayAndTry:
+      if (open(order) == kOk) giveWay();
+      [[fallthrough]];
+    case Action::kTry:
+    case Action::kWait: {
+      Status status = take(order);
+      guard_.markWaiting(false);
+      return status;
+    }
+    case Action::kVerify:
+      return isCurrent() ? kOk : kUnsettled;
+    case Action::kProbe:
+      return probe(order);
+    case Action::kRelease:
+      release();
+      return kOk;
+    case Action::kDisown:
+      held_ = false;
+      [[fallthrough]];
+    case Action::kClose:
+      close();
+      return kOk;
+  }
+  return -EINVAL;
+}
+
+Status PathLock::take(Order order) {
+  bool wait = order.action == Action::kWait;
+  for (unsigned restarts = 0; wait || restarts < kMostRestarts; restarts++) {
+    if (cancelled) return kCancelled;
+    Status status = open(order);
+    if (status == kOk) status = tryCurrentFile(order);
+
+    if (status == -EBADF && access_ == Access::kRead) {
+      // Reading is enough locally and disturbs nobody, but NFS locks for writers only.
+      access_ = Access::kWrite;
+      close();
+    } else if (status == kUnsettled) {
+      close();
+    } else if (status == kBusy && wait) {
+      pollGuard(order.mode);
+    } else if (status != -EINTR) {
+      return status;
+    }
+  }
+  return kUnsettled;
+}
+
+// kUnsettled if the path names another file by now; -EINTR if it is worth trying this one again.
+Status PathLock::tryCurrentFile(Order order) {
+  bool wait = order.action == Action::kWait;
+  if (wait) guard_.markWaiting(true);
+  Status status = lockFile(order.mode, wait);
+  if (status == kBusy && !isCurrent()) return kUnsettled;
+  if (status != kOk) return status;
+
+  bool current = isCurrent();
+  held_ = current && guard_.claim(order.mode);
+  if (held_) return kOk;
+  unlockFile();
+  if (!current) return kUnsettled;
+  // Two that claim at once may both step back. The later one finds the name free here.
+  return guard_.conflicts(order.mode) ? kBusy : -EINTR;
+}
+
+// An NFS client's flock reaches its server as a range lock, which a flock there would not meet.
+// So on a server the holder also locks the last byte, out of the way of real ranges.
+Status PathLock::lockFile(Mode mode, bool wait) {
+  Status status = os::lockFile(file_, mode, wait);
+  if (status != kOk || !local_ || identity_.isDirectory || !os::servesNfs()) return status;
+  status = os::lockRange(file_, kLastByte, access_ == Access::kWriteRefused ? Mode::kShared : mode,
+                         wait);
+  holdsLastByte_ = status == kOk;
+  if (!holdsLastByte_) unlockFile();
+  return status;
+}
+
+// Closing is not enough: a child between fork and exec shares the open file, and so the lock.
+void PathLock::unlockFile() {
+  if (holdsLastByte_) os::lockRange(file_, kLastByte, Mode::kUnlock, false);
+  holdsLastByte_ = false;
+  os::lockFile(file_, Mode::kUnlock, false);
+}
+
+// The holder has a deleted or replaced file. No call sleeps on a guard, since that would take a
+// write lock on a directory.
+void PathLock::pollGuard(Mode mode) {
+  os::Microseconds start = os::now();
+  do {
+    os::sleep(os::now() - start < kEagerFor ? kEagerPoll : kSlowPoll);
+  } while (!cancelled && guard_.conflicts(mode));
+}
+
+// The kernel only wakes a waiter, and a process that locks again at once is there before it.
+// The first pause is for waiters that leave no mark, such as flock(1).
+void PathLock::giveWay() {
+  os::Microseconds end = os::now() + kLongestGiveWay;
+  do {
+    os::sleep(kBriefPause);
+  } while (guard_.hasWaiter() && !guard_.conflicts(Mode::kExclusive) && os::now() < end);
+}
+
+Status PathLock::probe(Order order) {
+  Status status = open(order);
+  bool missing = status == -ENOENT || status == kDangling;
+  // A deleted file may still have a holder.
+  if (missing) status = guardNames();
+  if (status == -ENOENT) return kOk;
+  if (status != kOk) return status;
+  if (guard_.conflicts(Mode::kShared)) return kBusy;
+  if (guard_.conflicts(Mode::kExclusive)) return kBusyShared;
+  return missing ? kOk : os::probeFile(file_, local_);
+}
+
+// The guard goes first, so that the waiter whom the unlock wakes finds it free.
+void PathLock::release() {
+  if (!held_) return;
+  held_ = false;
+  guard_.release();
+  unlockFile();
+}
+
+void PathLock::close() {
+  release();
+  closeFile();
+  guard_.close();
+}
+
+Fingerprint PathLock::fingerprint() const {
+  if (file_ == os::kNoFile) return {};
+  uint64_t file = identity_.inode ^ (identity_.device * 0x9E3779B97F4A7C15);
+  if (guard_.size() == 0) return {file};
+  return {file, guard_.key(0), guard_.key(guard_.size() - 1)};
+}
+
+std::vector<os::File> PathLock::files() const {
+  std::vector<os::File> files = {file_};
+  for (size_t i = 0; i < guard_.size(); i++) files.push_back(guard_.directory(i));
+  return files;
+}
+
+}  // namespace kernlock

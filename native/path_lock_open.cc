@@ -1,0 +1,116 @@
+// Finding the file that a path names, and each name that leads to it.
+#include <cstring>
+
+#include "path_lock.h"
+
+namespace kernlock {
+namespace {
+
+constexpr size_t kMostLinks = 40;
+
+// The length of the directory part, with its slash.
+size_t splitOf(const char* path) {
+  const char* slash = strrchr(path, '/');
+  return slash ? slash - path + 1 : 0;
+}
+
+}  // namespace
+
+void PathLock::aim(const Text& paths, unsigned flags, size_t anchor) {
+  closeFile();
+  paths_ = paths;
+  flags_ = flags;
+  anchor_ = anchor;
+  local_ = false;
+  access_ = flags & kWritable ? Access::kWrite : Access::kRead;
+}
+
+Status PathLock::open(Order order) {
+  if (file_ != os::kNoFile) return kOk;
+  Status status = openFile(order);
+  if (status == kOk) status = os::identify(file_, &identity_);
+  if (status == kOk && identity_.isDirectory && !(flags_ & kMayBeDirectory)) status = -EISDIR;
+  if (status == kOk) {
+    status = guardNames();
+    if (status == -ENOENT) status = kUnsettled;
+  }
+  if (status == kOk) {
+    local_ = os::isLocal(file_, identity_) && guard_.isLocal();
+    if (!local_ && !order.mayHang) status = kNeedsThread;
+  }
+  if (status != kOk) closeFile();
+  return status;
+}
+
+// Creating comes second: in a sticky directory, O_CREAT can fail on another user's file.
+Status PathLock::openFile(Order order) {
+  unsigned write = access_ == Access::kWrite ? unsigned{os::kWrite} : 0;
+  Status status = os::open(path(), write, &file_);
+  isLink_ = status == kIsLink;
+  if (isLink_) {
+    if (!order.mayHang && !(flags_ & kLinksAreLocal)) return kNeedsThread;
+    status = os::open(path(), write | os::kFollow, &file_);
+    if (status == -ENOENT) return kDangling;
+  } else if (status == -ENOENT && !(flags_ & kMustExist)) {
+    status = os::open(path(), write | os::kCreate, &file_);
+    return status == -EEXIST ? kUnsettled : status;
+  }
+  if (status < 0 && write && local_ && !(flags_ & kWritable)) {
+    // Writing was only for the sake of NFS clients.
+    access_ = Access::kWriteRefused;
+    return openFile(order);
+  }
+  return status;
+}
+
+Status PathLock::guardNames() {
+  guard_.forget();
+  links_.clear();
+  Status status = guard_.add(path(), splitOf(path()));
+  if (status == kOk && anchor_ != 0) status = guard_.add(path(), anchor_);
+
+  // The volume itself says how it folds names: the first spelling that finds this file stands
+  // for all of them.
+  const char* end = path() + paths_.size();
+  for (const char* other = path(); status == kOk && (other += strlen(other) + 1) < end;) {
+    os::Identity found;
+    if (file_ == os::kNoFile || os::identify(other, true, &found) != kOk) continue;
+    if (!(found == identity_)) continue;
+    status = guard_.add(other, splitOf(other));
+    break;
+  }
+  return status == kOk && isLink_ ? guardLinkTargets() : status;
+}
+
+Status PathLock::guardLinkTargets() {
+  Link link = {Text(path(), path() + strlen(path()) + 1), {}};
+  Text target;
+  while (links_.size() < kMostLinks &&
+         os::identify(link.path.data(), false, &link.identity) == kOk &&
+         os::readLink(link.path.data(), &target) == kOk) {
+    links_.push_back(link);
+    link.path.resize(target[0] == '/' ? 0 : splitOf(link.path.data()));
+    link.path.insert(link.path.end(), target.begin(), target.end());
+    Status status = guard_.add(link.path.data(), splitOf(link.path.data()));
+    if (status != kOk) return status;
+  }
+  return kOk;
+}
+
+bool PathLock::isCurrent() const {
+  if (!guard_.isCurrent()) return false;
+  os::Identity found;
+  for (const Link& link : links_) {
+    if (os::identify(link.path.data(), false, &found) != kOk) return false;
+    if (!(found == link.identity)) return false;
+  }
+  return os::identify(path(), isLink_, &found) == kOk && found == identity_;
+}
+
+void PathLock::closeFile() {
+  if (file_ != os::kNoFile) os::close(file_);
+  file_ = os::kNoFile;
+  identity_ = {};
+}
+
+}  // namespace kernlock

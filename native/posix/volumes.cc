@@ -1,0 +1,118 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstring>
+
+#ifdef __linux__
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#else
+#include <sys/mount.h>
+#include <sys/param.h>
+#endif
+
+#include "../os.h"
+
+namespace kernlock::os {
+namespace {
+
+// The last few devices that were found local. No device is 0.
+constexpr unsigned kRemembered = 16;
+std::atomic<uint64_t> localDevices[kRemembered];
+std::atomic<unsigned> nextDevice;
+
+bool isRemembered(uint64_t device) {
+  for (const auto& known : localDevices) {
+    if (device != 0 && known.load(std::memory_order_relaxed) == device) return true;
+  }
+  return false;
+}
+
+#ifdef __linux__
+
+// A kind that is missing here is only slower: it always goes through a thread.
+bool isLocalKind(const struct statfs& volume) {
+  constexpr uint32_t kKinds[] = {
+      0xEF53,      // ext2, ext3, ext4
+      0x58465342,  // XFS
+      0x9123683E,  // Btrfs
+      0x2FC12FC1,  // ZFS
+      0xCA451A4E,  // bcachefs
+      0xF2F52010,  // F2FS
+      0x01021994,  // tmpfs
+      0x858458F6,  // ramfs
+      0x794C7630,  // overlayfs
+      0x73717368,  // SquashFS
+      0xE0F5E1E2,  // EROFS
+      0x4D44,      // FAT
+      0x2011BAB0,  // exFAT
+  };
+  for (uint32_t kind : kKinds) {
+    if (kind == static_cast<uint32_t>(volume.f_type)) return true;
+  }
+  return false;
+}
+
+// fstat may ask a server. statx can be told not to; glibc declares it only from 2.28.
+uint64_t cachedDevice(File file) {
+  constexpr int kDontSync = 0x4000;
+  constexpr int kMajor = 34, kMinor = 35;  // Where stx_dev_major and stx_dev_minor lie.
+  alignas(8) uint32_t facts[64];
+  if (syscall(SYS_statx, file, "", AT_EMPTY_PATH | kDontSync, 0, facts) < 0) return 0;
+  return makedev(facts[kMajor], facts[kMinor]);
+}
+
+bool hasNfsThreads() {
+  int file = ::open("/proc/net/rpc/nfsd", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  char text[512] = {};
+  bool wasRead = read(file, text, sizeof text - 1) > 0;
+  ::close(file);
+  return wasRead && !strstr(text, "\nth 0 ");
+}
+
+#else
+
+// FUSE volumes can be mounted as "local".
+bool isLocalKind(const struct statfs& volume) {
+  return (volume.f_flags & MNT_LOCAL) && !strstr(volume.f_fstypename, "fuse");
+}
+
+uint64_t cachedDevice(File file) {
+  Identity identity;
+  identify(file, &identity);
+  return identity.device;
+}
+
+// Here whole-file and range locks conflict, so a server has nothing to add.
+bool hasNfsThreads() { return false; }
+
+#endif
+
+}  // namespace
+
+bool isLocal(File file, const Identity& identity) {
+  if (isRemembered(identity.device)) return true;
+  struct statfs volume;
+  if (fstatfs(file, &volume) < 0 || !isLocalKind(volume)) return false;
+  localDevices[nextDevice++ % kRemembered] = identity.device;
+  return true;
+}
+
+bool isKnownLocal(File file) { return isRemembered(cachedDevice(file)); }
+
+bool servesNfs() {
+  constexpr Microseconds kTrustedFor = 1'000'000;
+  static std::atomic<Microseconds> trustedUntil;
+  static std::atomic<bool> serves;
+  Microseconds time = now();
+  if (time >= trustedUntil) {
+    serves = hasNfsThreads();
+    trustedUntil = time + kTrustedFor;
+  }
+  return serves;
+}
+
+}  // namespace kernlock::os

@@ -1,0 +1,98 @@
+#include "slot.h"
+
+#include "refresher.h"
+
+namespace kernlock {
+
+Slot::~Slot() {
+  keepFresh(os::kNoFile);
+  delete lock_;
+}
+
+Status Slot::runHere(Order order) {
+  order_ = order;
+  lock_->cancelled.store(false, std::memory_order_relaxed);
+  Status status = lock_->perform(order);
+  noteState();
+  return status;
+}
+
+Status Slot::start(Order order, Listener listener) {
+  os::Exclusive exclusive;
+  order_ = order;
+  listener_ = listener;
+  lock_->cancelled = false;
+  Status status = startJob(exclusive, this);
+  result_ = status == kOk ? kRunning : status;
+  return result_;
+}
+
+void Slot::cancel() {
+  os::Exclusive exclusive;
+  lock_->cancelled = true;
+  interruptJob(exclusive, this);
+}
+
+void Slot::abandon() {
+  if (result() == kRunning) {
+    cancel();
+    os::Exclusive exclusive;
+    abandoned_ = result() == kRunning;
+    if (abandoned_) return;
+  }
+  delete this;
+}
+
+void Slot::run() { pending_ = lock_->perform(order_); }
+
+bool Slot::deliver(const os::Exclusive&) {
+  if (abandoned_) return false;
+  noteState();
+  // The owner may delete the slot as soon as it sees the result.
+  Listener listener = listener_;
+  result_.store(pending_, std::memory_order_release);
+  listener.notify(listener.context, listener.ticket);
+  return true;
+}
+
+// The grant may have raced the cancel.
+void Slot::discard() {
+  bool takes = order_.action == Action::kTry || order_.action == Action::kWait;
+  if (takes && pending_ == kOk) lock_->undo();
+  delete this;
+}
+
+void Slot::noteState() {
+  held_ = lock_->isHeld();
+  fingerprint_ = lock_->fingerprint();
+}
+
+bool Slot::isBlockedBy(const os::Exclusive&, const Slot& other, bool orAwaits) const {
+  bool awaits = orAwaits && other.order_.action == Action::kWait && other.result() == kRunning;
+  if (&other == this || !(other.held_ || awaits)) return false;
+  if (order_.mode == Mode::kShared && other.order_.mode == Mode::kShared) return false;
+  const Fingerprint& theirs = other.fingerprint_;
+  auto isTheirs = [&](uint64_t name) {
+    return name != 0 && (name == theirs.firstName || name == theirs.lastName);
+  };
+  return (theirs.file != 0 && theirs.file == fingerprint_.file) ||
+         isTheirs(fingerprint_.firstName) || isTheirs(fingerprint_.lastName);
+}
+
+Status Slot::keepFresh(os::File directory) {
+  if (refreshed_ != os::kNoFile) stopRefreshing(refreshed_);
+  refreshed_ = os::kNoFile;
+  if (directory == os::kNoFile) return kOk;
+  os::File copy;
+  Status status = os::duplicate(directory, &copy);
+  if (status != kOk) return status;
+  status = startRefreshing(copy);
+  if (status == kOk) {
+    refreshed_ = copy;
+  } else {
+    os::close(copy);
+  }
+  return status;
+}
+
+}  // namespace kernlock
