@@ -1,0 +1,69 @@
+import type { Caller } from './caller';
+import { statusError } from './errors';
+import { refuseLocalOnlyMount } from './mounts';
+import { Action, Mode, native, Status, type LockId, type Offset } from './native';
+import { discard, offThread } from './orders';
+import type { Steps } from './steps';
+
+export interface Range {
+  start: Offset;
+  /** 0 reaches past the end of the file. */
+  length: Offset;
+}
+
+/** Stands for flock, where any other range is for fcntl. */
+export const WHOLE_FILE: Range = { start: -1, length: 0 };
+
+function adopt(caller: Caller, fd: number, range: Range): LockId {
+  const id = native.adopt(fd, range.start, range.length);
+  if (id < 0) throw statusError(id, caller.path);
+  return id;
+}
+
+/** False if it stayed busy until the deadline. */
+export function* lockDescriptor(
+  caller: Caller,
+  fd: number,
+  mode: Mode,
+  range: Range,
+): Steps<boolean> {
+  caller.signal?.throwIfAborted();
+  let status = native.runOnDescriptor(fd, Action.Try, mode, range.start, range.length);
+  if (status === Status.Ok) return true;
+  if (status === Status.Busy && caller.timeout === 0) return false;
+  if (status < Status.Ok) throw statusError(status, caller.path);
+
+  const id = adopt(caller, fd, range);
+  try {
+    if (status === Status.NeedsThread) {
+      status = yield* offThread(caller, id, Action.Try, mode);
+      const answered = status === Status.Ok || status === Status.Busy;
+      if (answered && mode !== Mode.Unlock && !native.isLocal(id)) {
+        refuseLocalOnlyMount(id, range === WHOLE_FILE ? 'file' : 'range', caller.path);
+      }
+    }
+    if (status === Status.Busy && !caller.hasGivenUp()) {
+      status = yield* offThread(caller, id, Action.Wait, mode, caller.deadline);
+      if (status === Status.Cancelled || status === Status.Running) status = Status.Busy;
+    }
+    if (mode !== Mode.Unlock || status !== Status.Ok) caller.signal?.throwIfAborted();
+    if (status === Status.Ok || status === Status.Busy) return status === Status.Ok;
+    throw statusError(status, caller.path);
+  } catch (error) {
+    if (status === Status.Ok) yield* offThread(caller.steadfast(), id, Action.Try, Mode.Unlock);
+    throw error;
+  } finally {
+    discard(id);
+  }
+}
+
+/** Whether another open file has a lock in the range. It takes none. */
+export function* isRangeLocked(caller: Caller, fd: number, range: Range): Steps<boolean> {
+  let status = native.runOnDescriptor(fd, Action.Probe, Mode.Shared, range.start, range.length);
+  if (status === Status.NeedsThread) {
+    const id = adopt(caller, fd, range);
+    status = yield* offThread(caller, id, Action.Probe, Mode.Shared);
+    discard(id);
+  }
+  return status === Status.Busy || status === Status.BusyShared;
+}

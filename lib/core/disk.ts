@@ -1,0 +1,100 @@
+import fs, { type BigIntStats } from 'node:fs';
+import { now, type Caller } from './caller';
+import { codeOf, systemError } from './errors';
+import type { Steps } from './steps';
+
+interface Calls {
+  close(fd: number): void;
+  fchmod(fd: number, mode: number): void;
+  fstat(fd: number, options: { bigint: true }): BigIntStats;
+  ftruncate(fd: number): void;
+  lstat(path: string, options: { bigint: true; throwIfNoEntry: false }): BigIntStats | undefined;
+  mkdir(path: string, mode: number): void;
+  open(path: string, flags: number | string): number;
+  read(fd: number, into: Buffer, offset: number, length: number, position: number): number;
+  realpath(path: string): string;
+  rename(from: string, to: string): void;
+  rmdir(path: string): void;
+  stat(path: string, options: { bigint: true }): BigIntStats;
+  unlink(path: string): void;
+  write(fd: number, text: string, position: number): number;
+}
+
+type AnyCall = (...args: unknown[]) => unknown;
+
+function nodeCall(name: keyof Calls, sync: boolean): AnyCall {
+  const call = fs[sync ? (`${name}Sync` as const) : name];
+  return (name === 'realpath' ? (call as typeof fs.realpath).native : call) as AnyCall;
+}
+
+/** Windows lacks the last two, and they count as 0. */
+export const READ_PLAIN_FILE: number =
+  fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK;
+export const UPDATE_PLAIN_FILE: number = READ_PLAIN_FILE | fs.constants.O_RDWR;
+
+/** Node's fs for the files around a lock. It stays off the event loop unless the disk is local. */
+export class Disk {
+  constructor(
+    readonly caller: Caller,
+    readonly local: boolean,
+  ) {}
+
+  *call<Name extends keyof Calls>(
+    name: Name,
+    ...args: Parameters<Calls[Name]>
+  ): Steps<ReturnType<Calls[Name]>> {
+    const result =
+      this.local || this.caller.sync ? nodeCall(name, true)(...args) : yield* this.inPool(name, args);
+    return result as ReturnType<Calls[Name]>;
+  }
+
+  /** The same, but undefined in place of one of these errors, or of any if none is listed. */
+  *attempt<Name extends keyof Calls>(
+    codes: string[],
+    name: Name,
+    ...args: Parameters<Calls[Name]>
+  ): Steps<ReturnType<Calls[Name]> | undefined> {
+    try {
+      return yield* this.call(name, ...args);
+    } catch (error) {
+      if (codes.length > 0 && !codes.includes(codeOf(error) ?? '')) throw error;
+      return undefined;
+    }
+  }
+
+  /** What has this name, links not followed. */
+  look(path: string): Steps<BigIntStats | undefined> {
+    return this.attempt(['ENOENT', 'ENOTDIR'], 'lstat', path, {
+      bigint: true,
+      throwIfNoEntry: false,
+    });
+  }
+
+  /** The start of a file, so that a huge one costs no more than a small one. */
+  *head(fd: number, bytes: number): Steps<string> {
+    const buffer = Buffer.allocUnsafe(bytes);
+    return buffer.toString('utf8', 0, yield* this.call('read', fd, buffer, 0, bytes, 0));
+  }
+
+  private *inPool(name: keyof Calls, args: unknown[]): Steps<unknown> {
+    const { caller } = this;
+    const limit = caller.answerLimit();
+    let answer: { error: Error | null; result: unknown } | undefined;
+    let isWanted = true;
+    nodeCall(name, false)(...args, (error: Error | null, result: unknown) => {
+      answer = { error, result };
+      if (isWanted) caller.wake();
+      else if (name === 'open' && !error) fs.close(result as number, () => {});
+    });
+    while (!answer && !caller.signal?.aborted && now() < limit) yield* caller.sleep(limit);
+    isWanted = false;
+    if (answer?.error) throw answer.error;
+    if (answer) return answer.result;
+    caller.signal?.throwIfAborted();
+    throw systemError('ETIMEDOUT', caller.path);
+  }
+}
+
+export function isSameFile(one: BigIntStats | undefined, other: BigIntStats): boolean {
+  return one?.ino === other.ino && one.dev === other.dev;
+}

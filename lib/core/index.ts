@@ -1,0 +1,23 @@
+// The core's face to the rest of kernlock. It is built as one file, and has all the shared state.
+export { Caller, now } from './caller';
+export { whileHolding } from './deadlock';
+export { isRangeLocked, lockDescriptor, WHOLE_FILE, type Range } from './descriptor';
+export { Disk, isSameFile, READ_PLAIN_FILE, UPDATE_PLAIN_FILE } from './disk';
+export {
+  codeOf,
+  errnoName,
+  LockError,
+  printable,
+  quote,
+  statusError,
+  systemError,
+  type Holder,
+} from './errors';
+export type { KernelLock } from './kernel-lock';
+export { deviceName, mounts, refuseLocalOnlyMount } from './mounts';
+export { Action, Flag, isWindows, Mode, native, Status, type LockId } from './native';
+export { discard, offThread } from './orders';
+export { Contender, type Wish } from './path-lock';
+export { absolute, checkPermission, spellings } from './paths';
+export { runAsync, runSync, type Steps } from './steps';
+export { isInLocalFolder, targetFor } from './targets';

@@ -1,0 +1,48 @@
+import { readFileSync } from 'node:fs';
+import { LockError } from './errors';
+import { native, type LockId } from './native';
+
+export interface Mount {
+  id: string;
+  /** As `major:minor`, in decimal. */
+  device: string;
+  options: string[];
+}
+
+/** Linux only. Reading this asks no server. */
+export function mounts(): Mount[] {
+  let table: string;
+  try {
+    table = readFileSync('/proc/self/mountinfo', 'latin1');
+  } catch {
+    return [];
+  }
+  return table.split('\n').map((line) => {
+    const fields = line.split(' ');
+    return { id: fields[0] ?? '', device: fields[2] ?? '', options: fields.at(-1)?.split(',') ?? [] };
+  });
+}
+
+/** A Linux device number as `major:minor`. */
+export function deviceName(dev: bigint): string {
+  return `${(dev >> 8n) & 0xfffn}:${(dev & 0xffn) | ((dev >> 12n) & 0xffffff00n)}`;
+}
+
+const LOCAL_ONLY = {
+  file: ['nolock', 'local_lock=all', 'local_lock=flock', 'nobrl', 'localflock', 'localflocks'],
+  range: ['nolock', 'local_lock=all', 'local_lock=posix', 'nobrl', 'localflock', 'localflocks'],
+};
+
+/** On such a mount every machine would get the lock, and the kernel says nothing. */
+export function refuseLocalOnlyMount(id: LockId, kind: 'file' | 'range', path: string): void {
+  if (process.platform !== 'linux') return;
+  const device = deviceName(native.identity(id).dev);
+  const options = mounts().find((mount) => mount.device === device)?.options ?? [];
+  const option = LOCAL_ONLY[kind].find((name) => options.includes(name));
+  if (option === undefined) return;
+  throw new LockError(
+    'ENOLCK',
+    path,
+    `it is on a shared mount whose option "${option}" keeps locks to this machine. Mount it without that option, or keep the lock file on a local disk`,
+  );
+}

@@ -1,0 +1,109 @@
+import { join } from 'node:path';
+import findBuild from 'node-gyp-build';
+
+/** A negated errno, or one of these. native/os.h has the same list. */
+export const enum Status {
+  Ok = 0,
+  Busy = 1,
+  BusyShared = 2,
+  CannotTell = 3,
+  NeedsThread = 4,
+  Cancelled = 5,
+  Running = 6,
+  Dangling = 7,
+  Unsettled = 9,
+}
+
+export const enum Mode {
+  Exclusive,
+  Shared,
+  Unlock,
+}
+
+/** Explained in native/lock.h. */
+export const enum Action {
+  Try,
+  Wait,
+  GiveWayAndTry,
+  Verify,
+  Probe,
+  Release,
+  Close,
+  Disown,
+}
+
+/** Explained in native/path_lock.h. */
+export const enum Flag {
+  None = 0,
+  LinksAreLocal = 1,
+  MayBeDirectory = 2,
+  MustExist = 4,
+  Writable = 8,
+}
+
+export type Offset = number | bigint;
+export type LockId = number;
+
+export interface Identity {
+  dev: bigint;
+  ino: bigint;
+}
+
+/** It checks no arguments. While an order runs, only `result`, `cancel` and `abandon` may name its lock. */
+interface Native {
+  /** Points a path lock at `paths`; an id of -1 makes a new one. Touches no file. */
+  aim(id: LockId, paths: string, flags: Flag, anchor: number): LockId;
+  /** A lock on a duplicate of the descriptor, or a negated errno. A start of -1 means flock. */
+  adopt(descriptor: number, start: Offset, length: Offset): LockId;
+  /** Acts at once on a descriptor, unless its volume is not known to be local. */
+  runOnDescriptor(fd: number, action: Action, mode: Mode, start: Offset, length: Offset): Status;
+  /** Acts on the calling thread. */
+  run(id: LockId, action: Action, mode: Mode): Status;
+  /** Acts on one of the addon's threads. The listener then gets `ticket`, unless that is 0. */
+  start(id: LockId, action: Action, mode: Mode, ticket: number): Status;
+  /** The started order's status. With ticket 0 it can sleep for it: -1 is without limit. */
+  result(id: LockId, milliseconds: number): Status;
+  cancel(id: LockId): void;
+  /** Frees the id. A path lock is released, and a running order is cancelled and undone. */
+  abandon(id: LockId): void;
+  /** Which of this thread's path locks stands in this one's way, or -1. */
+  blocker(id: LockId, orAwaits: boolean): LockId;
+  isLocal(id: LockId): boolean;
+  identity(id: LockId): Identity;
+  /** A path lock's file, then its guards' directories. Not descriptors on Windows. */
+  descriptors(id: LockId): number[];
+  listen(onDone: (ticket: number) => void): void;
+  keepAlive(alive: boolean): void;
+
+  /** Refreshes a directory's mtime for as long as the lock lasts, or until called with -1. */
+  keepFresh(id: LockId, directory: number): Status;
+  renameWithoutReplacing(from: string, to: string): Status;
+
+  // These are explained in native/os.h.
+  keepDescendants(keep: boolean): Status;
+  keptDescendants(): number[];
+  reapOrphans(own: Int32Array): void;
+  processGroup(pid: number): number;
+  /** `words` are joined by NUL. */
+  execute(words: string, descriptors: Int32Array): Status;
+}
+
+function load(): Native {
+  const root = join(__dirname, '..');
+  try {
+    return findBuild(root) as Native;
+  } catch (cause) {
+    throw new Error(
+      `kernlock can't load its native module for ${process.platform}-${process.arch}.\n` +
+        `It tried build/Release and prebuilds/ in ${root}: ${(cause as Error).message.trim()}\n` +
+        '- In a bundle: leave kernlock out (esbuild --external:kernlock) and install it beside the bundle.\n' +
+        '- With no prebuild for this system: install Python, make and a C++17 compiler, then run "npm rebuild kernlock".\n' +
+        '- On musl other than Alpine: set LIBC=musl.\n' +
+        '- Under the permission model: pass --allow-addons.',
+      { cause },
+    );
+  }
+}
+
+export const native: Native = load();
+export const isWindows: boolean = process.platform === 'win32';

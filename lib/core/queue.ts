@@ -1,0 +1,85 @@
+/** A task's place in a queue. */
+export interface Member {
+  readonly shared: boolean;
+  previous: Member | undefined;
+  next: Member | undefined;
+  wake(): void;
+}
+
+/**
+ * The tasks of this thread that want one path, in order of asking. Only the first asks the kernel,
+ * so a thousand tasks need one thread. Every operation takes constant time, amortized.
+ */
+export class Queue {
+  holders: number = 0;
+  private holdersShare: boolean = false;
+  private first: Member | undefined;
+  private last: Member | undefined;
+  private firstFoundHolder: boolean = false;
+  private unsure: Set<Member> | undefined;
+
+  get isIdle(): boolean {
+    return this.holders === 0 && this.first === undefined;
+  }
+
+  /** Whether a real holder keeps the queue waiting, and not just a try that has yet to end. */
+  get isBlocked(): boolean {
+    return this.firstFoundHolder || (this.first !== undefined && !this.hasTurn(this.first));
+  }
+
+  hasTurn(member: Member): boolean {
+    return member === this.first && (this.holders === 0 || (member.shared && this.holdersShare));
+  }
+
+  enter(member: Member): void {
+    member.previous = this.last;
+    if (this.last) this.last.next = member;
+    else this.first = member;
+    this.last = member;
+  }
+
+  /** Wakes the member once it is known that the queue waits for a holder. */
+  wakeWhenBlocked(member: Member): void {
+    (this.unsure ??= new Set()).add(member);
+  }
+
+  /** The member whose turn it is says that the kernel has a holder. */
+  foundHolder(): void {
+    this.firstFoundHolder = true;
+    this.advance();
+  }
+
+  /** The member whose turn it is becomes a holder. */
+  grant(member: Member): void {
+    this.holders++;
+    this.holdersShare = member.shared;
+    this.leave(member);
+  }
+
+  leave(member: Member): void {
+    const { previous, next } = member;
+    member.previous = member.next = undefined;
+    this.unsure?.delete(member);
+    if (next) next.previous = previous;
+    else this.last = previous;
+    if (previous) {
+      previous.next = next;
+    } else {
+      this.first = next;
+      this.firstFoundHolder = false;
+      this.advance();
+    }
+  }
+
+  release(): void {
+    if (--this.holders === 0) this.advance();
+  }
+
+  private advance(): void {
+    if (this.first && this.hasTurn(this.first)) this.first.wake();
+    if (this.unsure && this.isBlocked) {
+      for (const member of this.unsure) member.wake();
+      this.unsure = undefined;
+    }
+  }
+}
