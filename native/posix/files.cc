@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #ifdef __linux__
-#include <sys/syscall.h>
+#include "linux_calls.h"
 #endif
 
 #include "result.h"

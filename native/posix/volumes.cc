@@ -6,8 +6,9 @@
 
 #ifdef __linux__
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+
+#include "linux_calls.h"
 #else
 #include <sys/mount.h>
 #include <sys/param.h>
