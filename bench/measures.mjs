@@ -1,0 +1,151 @@
+// The kinds of measure. Each is a `start` for trial.mjs. Times are in microseconds.
+import { execFileSync } from 'node:child_process';
+import { linkSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { now } from './programs/clock.cjs';
+import { program } from './trial.mjs';
+
+const command = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+const printedNumber = (file, words) => Number(execFileSync(file, words, { encoding: 'utf8' }));
+
+/** Each prepares a folder and gives the path to lock in it. */
+export const places = {
+  relative: () => 'lock',
+  deep({ folder }) {
+    const path = join(folder, ...Array(20).fill('folder'), 'lock');
+    mkdirSync(dirname(path), { recursive: true });
+    return path;
+  },
+  link({ path }) {
+    symlinkSync(path, `${path}-link`);
+    return `${path}-link`;
+  },
+  missing: ({ path }) => `${path}-directory`,
+  among: (count) => (entrant) => {
+    const other = join(entrant.folder, 'other');
+    writeFileSync(other, '');
+    for (let i = 1; i < entrant.scaled(count); i++) linkSync(other, `${other}-${i}`);
+    return entrant.path;
+  },
+};
+
+/** One call of an operation of programs/runner.cjs, with nobody else around. */
+export const free =
+  (operation, { place = ({ path }) => path, ms = 40, ...parameters } = {}) =>
+  async (entrant) => {
+    const runner = await entrant.runner();
+    const count = parameters.count && entrant.scaled(parameters.count);
+    await runner.ask('prepare', { ...parameters, operation, count, path: place(entrant) });
+    // Long enough for the JIT compiler, and to create every file.
+    await runner.ask('repeat', { ms: entrant.scaled(200), atLeast: count });
+    return () => runner.ask('repeat', { ms: entrant.scaled(ms) });
+  };
+
+export const floor =
+  (descriptors) =>
+  ({ folder, quick }) => {
+    const built = join(folder, 'floor');
+    execFileSync('cc', ['-O2', '-o', built, program('floor.c')]);
+    return () => printedNumber(built, [folder, quick ? '5' : '40', descriptors]);
+  };
+
+export async function handoff(entrant) {
+  const runners = await entrant.runners(2);
+  return async () => {
+    const task = { until: now() + 120_000, work: 'sleep' };
+    const holds = (await Promise.all(runners.map((runner) => runner.ask('record', task)))).flat();
+    holds.sort((a, b) => a.began - b.began);
+    return holds.slice(1).flatMap((hold, index) => {
+      const previous = holds[index];
+      const wasAsleep = hold.pid !== previous.pid && hold.asked < previous.ended - 500;
+      return wasAsleep ? [hold.began - previous.ended] : [];
+    });
+  };
+}
+
+const contention =
+  (sample) =>
+  (processes, { ms = 150, place = ({ path }) => path, ...parameters } = {}) =>
+  async (entrant) => {
+    const runners = await entrant.runners(entrant.quick ? Math.min(processes, 4) : processes);
+    const path = place(entrant);
+    return async () => {
+      const from = now() + 2000 + processes * 300;
+      const task = { ...parameters, path, from, until: from + ms * 1000 };
+      return sample(await Promise.all(runners.map((runner) => runner.ask('count', task))), ms);
+    };
+  };
+
+export const grantRate = contention((grants, ms) => (sum(grants) * 1000) / ms);
+export const timePerGrant = contention((grants, ms) => (ms * 1000) / sum(grants));
+export const leastShare = contention((grants) => (100 * Math.min(...grants)) / sum(grants));
+
+export async function waitBehindHog(entrant) {
+  const [hog, waiter] = await entrant.runners(2);
+  return async () => {
+    const until = now() + entrant.scaled(250_000);
+    const [holds] = await Promise.all([
+      waiter.ask('record', { until, work: 'nothing' }),
+      hog.ask('count', { from: 0, until, work: 'compute' }),
+    ]);
+    return holds.map(({ asked, began }) => began - asked);
+  };
+}
+
+export async function killToNextHolder(entrant) {
+  const waiter = await entrant.runner();
+  return async () => {
+    const holder = await entrant.runner();
+    await holder.ask('hold', { count: 1 });
+    const entered = waiter.ask('enter', { path: `${entrant.path}-0` });
+    await sleep(15);
+    const killedAt = now();
+    await holder.kill();
+    return (await entered) - killedAt;
+  };
+}
+
+export const firstLock =
+  ({ subject, path }) =>
+  () =>
+    printedNumber(process.execPath, [program('first-lock.cjs'), subject, path]);
+
+const nodeRun = (words) => (entrant) => () => {
+  const start = now();
+  execFileSync(process.execPath, words(entrant));
+  return now() - start;
+};
+
+export const commandRun = nodeRun(({ path }) => [command, 'run', path, '--', 'true']);
+export const bareRun = nodeRun(() => [program('bare-spawn.cjs')]);
+
+export const queued = (count) => async (entrant) => {
+  const runner = await entrant.runner();
+  return () => runner.ask('queue', { count: entrant.scaled(count), ms: entrant.scaled(40) });
+};
+
+/** The cost of each of many locks that one new process holds at once. `cost` is `elapsed` or `bytes`. */
+export const held = (size, cost) => (entrant) => async () => {
+  const count = entrant.scaled(size);
+  const runner = await entrant.runner();
+  const costs = await runner.ask('hold', { count });
+  await runner.kill();
+  return costs[cost] / count;
+};
+
+/** The same for waits, each on a file of its own. Their time runs from the holder's release. */
+export const awaited = (size, cost) => async (entrant) => {
+  const count = entrant.scaled(size);
+  const holder = await entrant.runner();
+  return async () => {
+    const [waiter] = await Promise.all([entrant.runner(), holder.ask('hold', { count })]);
+    const { bytes } = await waiter.ask('hold', { count, settleMs: 30 + count / 4 });
+    const start = now();
+    const [end] = await Promise.all([waiter.ask('release'), holder.ask('release')]);
+    await waiter.kill();
+    return { bytes, elapsed: end - start }[cost] / count;
+  };
+};

@@ -1,0 +1,167 @@
+// Loads one subject, then does each task that its parent sends and answers with the result.
+const fs = require('node:fs');
+const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promises');
+const { now } = require('./clock.cjs');
+
+const subject = require('./subjects.cjs')[process.argv[2]]();
+const nothing = () => {};
+const numbered = (path, count) => Array.from({ length: count }, (_, i) => `${path}-${i}`);
+const inSignal = (options) =>
+  options?.signal ? { ...options, signal: new AbortController().signal } : options;
+let newPaths = 0;
+
+/** What a holder does with the lock. */
+const works = {
+  nothing,
+  sleep: () => sleep(3),
+  compute() {
+    for (const end = now() + 200; now() < end;);
+  },
+  save(path) {
+    fs.writeFileSync(`${path}.${process.pid}`, '');
+    fs.renameSync(`${path}.${process.pid}`, path);
+  },
+};
+
+/** Each gives the function to time, which takes the number of the call. */
+const operations = {
+  withLock({ path, options, work = 'nothing' }) {
+    const fn = () => works[work](path);
+    return () => subject.withLock(path, fn, options);
+  },
+  withLockSync({ path }) {
+    return () => subject.withLockSync(path, nothing);
+  },
+  oncePerTurn({ path }) {
+    return () => subject.withLock(path, nothing).then(nextTurn);
+  },
+  inTurn({ path, count }) {
+    const paths = numbered(path, count);
+    return (call) => subject.withLock(paths[call % count], nothing);
+  },
+  newPath({ path }) {
+    return () => subject.withLock(`${path}-${newPaths++}`, nothing);
+  },
+  onPath({ path, call }) {
+    return () => subject[call](path);
+  },
+  onDescriptor({ path, call }) {
+    const fd = fs.openSync(path, 'a+');
+    return () => subject[call](fd);
+  },
+};
+
+/** Asks for every lock at once. `granted` resolves when all are held, `release()` lets all go. */
+function holdAll(paths) {
+  let open;
+  let left = paths.length;
+  const gate = new Promise((resolve) => (open = resolve));
+  let holds;
+  const granted = new Promise((resolve) => {
+    const hold = () => {
+      if (--left === 0) resolve();
+      return gate;
+    };
+    holds = Promise.all(paths.map((path) => subject.withLock(path, hold)));
+  });
+  const release = () => {
+    open();
+    return holds;
+  };
+  return { granted, release };
+}
+
+function memory() {
+  globalThis.gc();
+  return process.memoryUsage.rss();
+}
+
+let timed;
+let calls = 0;
+let held;
+
+const tasks = {
+  prepare({ operation, options, ...rest }) {
+    timed = operations[operation]({ ...rest, options: inSignal(options) });
+  },
+
+  /** Microseconds a call. The turn at the end counts work that a subject puts off. */
+  async repeat({ ms, atLeast = 0 }) {
+    const first = calls;
+    const start = now();
+    do {
+      for (let i = 0; i < 16; i++) {
+        const result = timed(calls++);
+        if (result) await result;
+      }
+    } while (now() - start < ms * 1000 || calls < atLeast);
+    await nextTurn();
+    return (now() - start) / (calls - first);
+  },
+
+  /** Grants that began between two times. */
+  async count({ path, from, until, work = 'nothing', options }) {
+    await sleep(Math.max(0, (from - now()) / 1000));
+    let grants = 0;
+    let time = 0;
+    const fn = () => {
+      time = now();
+      if (time >= from && time < until) grants++;
+      return works[work](path);
+    };
+    while (time < until) await subject.withLock(path, fn, options);
+    return grants;
+  },
+
+  /** The times of each hold, with a millisecond's rest after each. */
+  async record({ path, until, work }) {
+    const holds = [];
+    do {
+      const hold = { pid: process.pid, asked: now(), began: 0, ended: 0 };
+      await subject.withLock(path, async () => {
+        hold.began = now();
+        await works[work]();
+        hold.ended = now();
+      });
+      holds.push(hold);
+      await sleep(1);
+    } while (now() < until);
+    return holds;
+  },
+
+  /** Microseconds a task, over as many batches as fit. */
+  async queue({ path, count, ms }) {
+    const start = now();
+    let done = 0;
+    do {
+      await Promise.all(Array.from({ length: count }, () => subject.withLock(path, nothing)));
+      done += count;
+    } while (now() - start < ms * 1000);
+    return (now() - start) / done;
+  },
+
+  /** Asks for `count` locks, and answers when all are held or have had `settleMs` to start waiting. */
+  async hold({ path, count, settleMs }) {
+    await subject.withLock(`${path}-warm-${process.pid}`, nothing);
+    const before = memory();
+    const start = now();
+    held = holdAll(numbered(path, count));
+    await (settleMs ? sleep(settleMs) : held.granted);
+    return { elapsed: now() - start, bytes: memory() - before };
+  },
+
+  /** Gives the time at which the last lock of `hold` was released. */
+  async release() {
+    await held.release();
+    return now();
+  },
+
+  /** Gives the time of the grant. */
+  enter: ({ path }) => subject.withLock(path, now),
+};
+
+process.on('message', async ({ task, ...parameters }) => {
+  process.send({ result: await tasks[task](parameters) });
+});
+process.on('disconnect', () => process.exit());
+process.send({});

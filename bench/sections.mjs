@@ -1,0 +1,135 @@
+// What is measured. A row's first entry is kernlock's, and its ratio is against the best of the
+// entries named in `against`, or else of all the others. A `chart` label puts it in the chart.
+import * as measure from './measures.mjs';
+
+const { free, places } = measure;
+const MKDIR = ['proper-lockfile'];
+const KERNEL = ['fs-ext', 'os-lock', 'fs-native-extensions'];
+const ALL = [...KERNEL, ...MKDIR];
+const isLinux = process.platform === 'linux';
+
+const each = (subjects, start) => subjects.map((subject) => ({ subject, start }));
+const row = (title, peers, start, rest = {}) => ({
+  title,
+  entries: each([rest.own ?? 'kernlock', ...peers], start),
+  ...rest,
+});
+const freeWith = (options, rest) => free('withLock', { options, ...rest });
+const inspectAmong = (count) => free('onPath', { call: 'inspect', place: places.among(count) });
+const labelAmong = (count) => freeWith({ label: 'bench' }, { place: places.among(count) });
+const onDescriptor = (call) => free('onDescriptor', { call });
+const rate = { unit: 'rate', rounds: 3 };
+
+const headline = [
+  row('Free lock, promise interface', ALL, free('withLock', { ms: 70 }), {
+    chart: 'Free lock',
+    rounds: 7,
+  }),
+  row('3,000 paths in turn', ALL, free('inTurn', { count: 3000, ms: 70 }), {
+    chart: '3,000 paths in turn',
+  }),
+  row('Handoff to a waiting process, p50', ALL, measure.handoff, { chart: 'Handoff to a waiter' }),
+  row('Grants among four processes', ALL, measure.grantRate(4), {
+    chart: 'Four processes contending',
+    unit: 'rate',
+  }),
+  row('The least share of those grants', [], measure.leastShare(4), { unit: 'percent' }),
+  row('Load and first lock in a new process', ALL, measure.firstLock, {
+    chart: 'Load and first lock',
+    against: MKDIR,
+    rounds: 11,
+  }),
+  row("The drop-in's free lock", MKDIR, free('onPath', { call: 'lockByDefault', ms: 100 }), {
+    chart: "The drop-in's free lock",
+    own: 'drop-in',
+    rounds: 7,
+  }),
+  {
+    title: '`kernlock run FILE -- true`',
+    entries: [
+      { subject: 'kernlock', start: measure.commandRun },
+      { subject: 'bare Node spawning `true`', start: measure.bareRun },
+    ],
+    asMultiple: true,
+    rounds: 21,
+  },
+  {
+    title: 'Free lock, beside the floors',
+    entries: [
+      ...each(['kernlock', 'hand-tuned'], free('withLock')),
+      ...(isLinux ? each(['plain C'], measure.floor('reopen')) : []),
+      ...(isLinux ? each(['plain C, descriptors kept open'], measure.floor('keep')) : []),
+    ],
+    against: ['hand-tuned'],
+  },
+];
+
+const waiting = [
+  {
+    title: 'Kill to next holder',
+    entries: [
+      ...each(['kernlock', ...KERNEL], measure.killToNextHolder),
+      { subject: 'proper-lockfile', start: measure.killToNextHolder, once: true },
+    ],
+  },
+  row("A waiter's p99 behind a hog", KERNEL, measure.waitBehindHog, { share: 0.99, rounds: 3 }),
+  row('Grants among 2 processes', KERNEL, measure.grantRate(2, { ms: 80 }), rate),
+  row('Grants among 16 processes', ['fs-ext', 'os-lock'], measure.grantRate(16), rate),
+  row('Grants among 64 processes', ['fs-ext'], measure.grantRate(64, { ms: 250 }), rate),
+  row('4 processes saving by rename', MKDIR, measure.grantRate(4, { work: 'save', ms: 80 }), rate),
+  row('1 queued task', ['fs-native-extensions', ...MKDIR], measure.queued(1), { rounds: 3 }),
+  row('100 queued tasks, each', ['fs-native-extensions', ...MKDIR], measure.queued(100), {
+    rounds: 3,
+  }),
+];
+
+const calls = [
+  row('Free lock, sync', ['fs-ext', 'fs-native-extensions', ...MKDIR], free('withLockSync')),
+  row('One lock in each event-loop turn', KERNEL, free('oncePerTurn')),
+  row('Shared lock', KERNEL, freeWith({ shared: true })),
+  row('With `timeout`', [], freeWith({ timeout: 30_000 })),
+  row('With `signal`', [], freeWith({ signal: true })),
+  row('Relative path', KERNEL, free('withLock', { place: places.relative })),
+  row('Path 20 folders deep', KERNEL, free('withLock', { place: places.deep })),
+  row('Path that is a symlink', KERNEL, free('withLock', { place: places.link })),
+  row('A new path for every lock', ALL, free('newPath')),
+  row('Saving by rename', MKDIR, free('withLock', { work: 'save' })),
+  row('`flock` and unlock', ['fs-ext'], onDescriptor('descriptor')),
+  row('`flockSync` and unlock', ['fs-ext'], onDescriptor('descriptorSync')),
+  row('`lockf` and unlock', ['os-lock', 'fs-native-extensions'], onDescriptor('range')),
+  row('`lockfSync` and unlock', ['fs-native-extensions'], onDescriptor('rangeSync')),
+  row('`legacyMkdir`', MKDIR, freeWith({ legacyMkdir: true }, { place: places.missing })),
+  row("The drop-in's `lockSync`", MKDIR, free('withLockSync'), { own: 'drop-in' }),
+  row('With `label`, 1 other file', [], labelAmong(1)),
+  row('With `label`, 10,000 other files', [], labelAmong(10_000)),
+  row('`inspect`, 1 other file', MKDIR, inspectAmong(1)),
+  row('`inspect`, 10,000 other files', MKDIR, inspectAmong(10_000)),
+];
+
+const grown = (title, size, start) => ({
+  title,
+  entries: [size, size * 10].map((n) => ({ subject: 'kernlock', size: n, start: start(n) })),
+  rounds: 3,
+});
+
+const growth = [
+  grown('Paths in turn: a lock', 1000, (count) => free('inTurn', { count })),
+  grown('Tasks queued on one path: a task', 10_000, measure.queued),
+  grown('Processes contending: a grant', 3, measure.timePerGrant),
+  grown('Locks held in one folder: taking one', 100, (count) => measure.held(count, 'elapsed')),
+  grown('Waits in one folder: ending one', 100, (count) => measure.awaited(count, 'elapsed')),
+];
+
+const bytes = { unit: 'bytes', rounds: 1 };
+const memory = [
+  row('A held lock, of 1,000', ['fs-ext', ...MKDIR], measure.held(1000, 'bytes'), bytes),
+  row('A wait, of 1,000', ['fs-native-extensions'], measure.awaited(1000, 'bytes'), bytes),
+];
+
+export const sections = {
+  headline: { title: 'Headline', rows: headline },
+  waiting: { title: 'Waiting and contention', rows: waiting },
+  calls: { title: 'Other calls', rows: calls },
+  growth: { title: 'At ten times the size', rows: growth, isGrowth: true },
+  memory: { title: 'Memory', rows: memory },
+};
