@@ -19,6 +19,14 @@ constexpr int kGetLock = F_GETLK, kSetLock = -1, kSetLockWaiting = -1;  // -1 fa
 constexpr bool kRangesSeeFlock = true;
 #endif
 
+#ifdef __APPLE__
+constexpr bool kFlockWakesOne = true;
+#else
+constexpr bool kFlockWakesOne = false;
+#endif
+
+constexpr Range kLastByte = {INT64_MAX - 1, 1};
+
 struct flock describe(Range range, Mode mode) {
   struct flock lock = {};
   lock.l_type = mode == Mode::kExclusive ? F_WRLCK : mode == Mode::kShared ? F_RDLCK : F_UNLCK;
@@ -30,11 +38,34 @@ struct flock describe(Range range, Mode mode) {
 
 Status locked(int result) { return result < 0 && errno == EWOULDBLOCK ? kBusy : statusOf(result); }
 
+Status callFlock(File file, Mode mode, bool wait) {
+  int how = mode == Mode::kExclusive ? LOCK_EX : mode == Mode::kShared ? LOCK_SH : LOCK_UN;
+  return locked(flock(file, wait ? how : how | LOCK_NB));
+}
+
+// XNU wakes one flock waiter and queues the rest behind it, so readers that waited together would
+// hold the file one after another. It wakes them all if they wait for a range instead.
+// kBusy where that can't be done: the holder has only a part of the file, or ranges are refused.
+Status waitAmongReaders(File file) {
+  for (;;) {
+    Status status = callFlock(file, Mode::kShared, false);
+    Range found;
+    if (status != kBusy || probeRange(file, kLastByte, &found) != kBusy) return status;
+    status = lockRange(file, kLastByte, Mode::kShared, true);
+    if (status != kOk) return status == -EINTR ? status : kBusy;
+    // Before the flock, which some versions take for the same owner's lock and would cut short.
+    lockRange(file, kLastByte, Mode::kUnlock, false);
+  }
+}
+
 }  // namespace
 
 Status lockFile(File file, Mode mode, bool wait) {
-  int how = mode == Mode::kExclusive ? LOCK_EX : mode == Mode::kShared ? LOCK_SH : LOCK_UN;
-  return locked(flock(file, wait ? how : how | LOCK_NB));
+  if (kFlockWakesOne && wait && mode == Mode::kShared) {
+    Status status = waitAmongReaders(file);
+    if (status != kBusy) return status;
+  }
+  return callFlock(file, mode, wait);
 }
 
 Status lockRange(File file, Range range, Mode mode, bool wait) {
@@ -53,7 +84,7 @@ Status probeFile(File file, bool local) {
   // A network file system keeps a flock as a lock on the whole range.
   if (local && !kRangesSeeFlock) return kCannotTell;
   Range found;
-  return probeRange(file, {INT64_MAX - 1, 1}, &found);
+  return probeRange(file, kLastByte, &found);
 }
 
 }  // namespace kernlock::os

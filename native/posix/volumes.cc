@@ -81,11 +81,8 @@ bool isLocalKind(const struct statfs& volume) {
   return (volume.f_flags & MNT_LOCAL) && !strstr(volume.f_fstypename, "fuse");
 }
 
-uint64_t cachedDevice(File file) {
-  Identity identity;
-  identify(file, &identity);
-  return identity.device;
-}
+// fstat may ask a server, and can't be told not to.
+uint64_t cachedDevice(File) { return 0; }
 
 // Here whole-file and range locks conflict, so a server has nothing to add.
 bool hasNfsThreads() { return false; }
