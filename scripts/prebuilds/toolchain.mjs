@@ -8,8 +8,6 @@ import { root } from './targets.mjs';
 const cache = join(root, '.cache/toolchain');
 const platforms = join(cache, 'conda');
 
-const debianPackages = { 'clang-19': 'clang-19', 'lld-19': 'ld.lld-19', 'llvm-19': 'llvm-nm-19' };
-
 // Only their headers and libraries are read, so the same packages serve on every host.
 const platformPackages = [
   'zig_impl_linux-64=0.15.2=h79395d0_15',
@@ -32,8 +30,8 @@ export async function llvm(program, args) {
   return stdout;
 }
 
-/** Installs conda-forge packages in a folder of the cache, unless it has just those. */
-export function installFromCondaForge(name, packages, options = []) {
+/** Unpacks conda-forge's x86-64 packages in a folder of the cache, unless it has just those. */
+export function installFromCondaForge(name, packages) {
   const prefix = join(cache, name);
   const receipt = join(prefix, 'installed.txt');
   const wanted = packages.join('\n');
@@ -42,18 +40,20 @@ export function installFromCondaForge(name, packages, options = []) {
     throw new Error(`Put micromamba on the PATH: it fetches ${packages.join(', ')}.`);
   }
   rmSync(prefix, { recursive: true, force: true });
-  const create = ['create', '--yes', '--quiet', '--prefix', prefix];
+  const create = ['create', '--yes', '--prefix', prefix];
   const channel = ['--override-channels', '--channel', 'conda-forge'];
+  const options = ['--platform', 'linux-64', '--no-deps'];
   execFileSync('micromamba', [...create, ...channel, ...options, ...packages], {
-    stdio: 'inherit',
+    stdio: ['ignore', 'ignore', 'inherit'],
     env: { ...process.env, MAMBA_ROOT_PREFIX: join(cache, 'mamba'), CONDA_OVERRIDE_GLIBC: '2.36' },
   });
   writeFileSync(receipt, wanted);
   return prefix;
 }
 
-function installFromDebian() {
-  const missing = Object.keys(debianPackages).filter((name) => isMissing(debianPackages[name]));
+/** `programs` maps each package to a program that shows it is there. */
+export function installFromDebian(programs) {
+  const missing = Object.keys(programs).filter((name) => isMissing(programs[name]));
   if (missing.length === 0) return;
   if (isMissing('apt-get')) {
     throw new Error(`This needs Debian 12's ${missing.join(', ')}. See docs/building.md.`);
@@ -68,6 +68,6 @@ function installFromDebian() {
 }
 
 export function installToolchain() {
-  installFromDebian();
-  installFromCondaForge('conda', platformPackages, ['--platform', 'linux-64', '--no-deps']);
+  installFromDebian({ 'clang-19': 'clang-19', 'lld-19': 'ld.lld-19', 'llvm-19': 'llvm-nm-19' });
+  installFromCondaForge('conda', platformPackages);
 }

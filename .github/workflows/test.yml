@@ -1,0 +1,60 @@
+# Runs the suite on each platform's real kernel, against the committed prebuilds.
+name: test
+
+on:
+  push:
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  # node-gyp-build then loads nothing but a prebuild.
+  PREBUILDS_ONLY: '1'
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os:
+          - macos-15
+          - macos-15-intel
+          - windows-2025
+          - windows-11-arm
+          - ubuntu-24.04
+          - ubuntu-24.04-arm
+        node: ['20', 'latest']
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - name: Keep line endings as committed
+        run: git config --global core.autocrlf false
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v5
+        with:
+          node-version: ${{ matrix.node }}
+      - name: Have macOS verify the signature
+        if: runner.os == 'macOS'
+        run: codesign --verify --verbose prebuilds/darwin-arm64/kernlock.glibc.node
+      - run: npm ci --ignore-scripts
+      - run: npm test
+
+  # In a plain container, since JavaScript actions don't run on Alpine for arm64.
+  musl:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: >-
+          docker run --rm --init --env PREBUILDS_ONLY --volume "$PWD:/kernlock" --workdir /kernlock
+          node:22-alpine sh -c 'apk add bash && npm ci --ignore-scripts && npm test'
