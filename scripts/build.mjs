@@ -9,6 +9,10 @@ import { build } from 'esbuild';
 const root = fileURLToPath(new URL('..', import.meta.url));
 const parts = ['core', 'evidence', 'bridge', 'proper-lockfile', 'cli'];
 
+// Node finds the names that `import` can take from a CommonJS file by reading its text.
+const dropInNames =
+  '0 && (module.exports = { lock, lockSync, unlock, unlockSync, check, checkSync });\n';
+
 const keepPartsApart = {
   name: 'keep-parts-apart',
   setup(bundler) {
@@ -35,7 +39,8 @@ const { outputFiles } = await build({
 });
 
 mkdirSync(join(root, 'dist'), { recursive: true });
-for (const { path, text } of outputFiles) {
+for (const { path, text: code } of outputFiles) {
+  const text = basename(path) === 'proper-lockfile.js' ? code + dropInNames : code;
   // By rename, so that a test that is running never loads half a file.
   const draft = `${path}.${process.pid}`;
   writeFileSync(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });

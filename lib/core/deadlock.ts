@@ -42,7 +42,7 @@ function onEmptyLoop(): void {
     unasked.clear();
     return;
   }
-  for (let caller; (caller = nested.pop() ?? others.pop()); ) {
+  for (let caller; (caller = nested.pop() ?? others.pop());) {
     if (verdicts.has(caller)) return judge(caller, 'guilty');
   }
 }

@@ -44,7 +44,9 @@ export class Disk {
     ...args: Parameters<Calls[Name]>
   ): Steps<ReturnType<Calls[Name]>> {
     const result =
-      this.local || this.caller.sync ? nodeCall(name, true)(...args) : yield* this.inPool(name, args);
+      this.local || this.caller.sync
+        ? nodeCall(name, true)(...args)
+        : yield* this.inPool(name, args);
     return result as ReturnType<Calls[Name]>;
   }
 
@@ -64,7 +66,7 @@ export class Disk {
 
   /** What has this name, links not followed. */
   look(path: string): Steps<BigIntStats | undefined> {
-    return this.attempt(['ENOENT', 'ENOTDIR'], 'lstat', path, {
+    return this.attempt(['ENOENT', 'ENOTDIR', 'ENAMETOOLONG'], 'lstat', path, {
       bigint: true,
       throwIfNoEntry: false,
     });

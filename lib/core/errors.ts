@@ -69,12 +69,18 @@ const REASONS: Record<string, string> = {
   ENOSPC: 'the disk is full. Free some space',
   ENOTDIR: 'a part of the path is not a folder. Check the path',
   EROFS: 'its file system is read-only. Lock a file that exists there, or one elsewhere',
-  ERR_ACCESS_DENIED: "Node's permission model forbids it. Allow it with --allow-fs-read and --allow-fs-write",
-  ETIMEDOUT: 'its file system gives no answer. Check the mount, or keep the lock file on a local disk',
+  ERR_ACCESS_DENIED:
+    "Node's permission model forbids it. Allow it with --allow-fs-read and --allow-fs-write",
+  ETIMEDOUT:
+    'its file system gives no answer. Check the mount, or keep the lock file on a local disk',
 };
 
 export function systemError(code: string, path: string): LockError {
-  return new LockError(code, path, REASONS[code] ?? 'the system refused. Check the path and its disk');
+  return new LockError(
+    code,
+    path,
+    REASONS[code] ?? 'the system refused. Check the path and its disk',
+  );
 }
 
 /** The name of a negated errno. Node's own table lacks ENOLCK. */

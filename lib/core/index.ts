@@ -21,3 +21,4 @@ export { Contender, type Wish } from './path-lock';
 export { absolute, checkPermission, spellings } from './paths';
 export { runAsync, runSync, type Steps } from './steps';
 export { isInLocalFolder, targetFor } from './targets';
+export { isAlive } from './processes';

@@ -25,7 +25,7 @@ export class KernelLock {
   constructor(
     private readonly target: Target,
     private readonly flags: Flag,
-    private readonly anchor: number,
+    readonly anchor: number,
   ) {
     this.id = aimedLock(target, flags, anchor);
     target.folder.locks++;

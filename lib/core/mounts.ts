@@ -19,7 +19,11 @@ export function mounts(): Mount[] {
   }
   return table.split('\n').map((line) => {
     const fields = line.split(' ');
-    return { id: fields[0] ?? '', device: fields[2] ?? '', options: fields.at(-1)?.split(',') ?? [] };
+    return {
+      id: fields[0] ?? '',
+      device: fields[2] ?? '',
+      options: fields.at(-1)?.split(',') ?? [],
+    };
   });
 }
 

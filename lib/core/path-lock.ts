@@ -25,7 +25,7 @@ export interface Wish {
   readonly anchor: number;
 }
 
-/** One call's way to a lock. It holds its place in the queue from birth until grant() or leave(). */
+/** One call's way to a lock. It holds its place in the queue from birth until release(). */
 export class Contender implements Member {
   readonly shared: boolean;
   previous: Member | undefined;
@@ -35,6 +35,7 @@ export class Contender implements Member {
   /** Whether the holder last found was this thread. */
   isBehindOwnThread: boolean = false;
   private hasMetHolder: boolean = false;
+  private isGranted: boolean = false;
 
   constructor(
     readonly caller: Caller,
@@ -50,11 +51,14 @@ export class Contender implements Member {
   }
 
   grant(): void {
+    this.isGranted = true;
     this.target.queue.grant(this);
   }
 
-  leave(): void {
-    this.target.queue.leave(this);
+  /** Lets the next task go on, whether this one holds the lock or gives up. */
+  release(): void {
+    if (this.isGranted) this.target.queue.release();
+    else this.target.queue.leave(this);
   }
 
   /** Null if it stayed busy until the deadline. The caller checks the signal after a grant. */
@@ -136,7 +140,8 @@ export class Contender implements Member {
 
   private *joins(lock: KernelLock): Steps<boolean> {
     const isCurrent =
-      lock.grantedAt >= this.caller.startedAt || (lock.local && (yield* lock.isCurrent(this.caller)));
+      lock.grantedAt >= this.caller.startedAt ||
+      (lock.local && (yield* lock.isCurrent(this.caller)));
     if (isCurrent) lock.users++;
     return isCurrent;
   }
@@ -150,7 +155,11 @@ export class Contender implements Member {
         'this thread already holds or awaits 8,192 locks in that folder. Spread them over more folders',
       );
     }
-    return new KernelLock(target, wish.flags | (target.local ? Flag.LinksAreLocal : 0), wish.anchor);
+    return new KernelLock(
+      target,
+      wish.flags | (target.local ? Flag.LinksAreLocal : 0),
+      wish.anchor,
+    );
   }
 
   private mustGiveWay(time: number): boolean {

@@ -16,4 +16,8 @@ async function heard() {
 }
 
 const [body, args] = process.argv.slice(2);
-runInThisContext(`(${body})`)(require('../../dist/index.js'), { say, heard, require }, ...JSON.parse(args));
+runInThisContext(`(${body})`)(
+  require('../../dist/index.js'),
+  { say, heard, require },
+  ...JSON.parse(args),
+);

@@ -1,0 +1,90 @@
+// The one way to a path lock, for the library, the command and the drop-in alike.
+import type { LockDirectory } from './bridge';
+import {
+  Caller,
+  codeOf,
+  Contender,
+  Disk,
+  isInLocalFolder,
+  LockError,
+  quote,
+  targetFor,
+  type KernelLock,
+  type Steps,
+} from './core';
+import type { HolderRecord } from './evidence';
+import { busyError, holdersAround } from './holders';
+import { bridge, evidence } from './lazy';
+import type { Request } from './options';
+
+/** All that one call has taken. */
+export class Hold {
+  record: HolderRecord | undefined;
+
+  constructor(
+    private readonly contender: Contender,
+    readonly kernel: KernelLock,
+    readonly directory: LockDirectory | undefined,
+  ) {}
+
+  /** Call it once. It never fails. */
+  *release(sync: boolean): Steps<void> {
+    if (this.record) yield* this.record.remove(sync);
+    yield* this.directory ? this.directory.release(sync) : this.kernel.release(sync);
+    this.contender.release();
+  }
+}
+
+function* refuseIfStopped(caller: Caller, stopFile: string): Steps<void> {
+  const disk = new Disk(caller, isInLocalFolder(stopFile));
+  try {
+    if (!(yield* disk.look(stopFile))) return;
+  } catch (error) {
+    if (error instanceof LockError || caller.signal?.aborted) throw error;
+    const reason = `its stop file ${quote(stopFile)} can't be looked for. Check that path`;
+    throw new LockError(codeOf(error) ?? 'EIO', caller.path, reason);
+  }
+  const reason = `the stop file ${quote(stopFile)} exists. Remove it to run again`;
+  throw new LockError('ESTOPPED', caller.path, reason);
+}
+
+function* onBusy(request: Request, contender: Contender): Steps<void> {
+  const { caller } = contender;
+  if (!request.ignoresWrappers && process.env.KERNLOCK_HELD) {
+    yield* evidence().refuseOwnWrapper(caller, request);
+  }
+  if (request.onWait && caller.timeout > 0)
+    request.onWait(yield* holdersAround(request, contender));
+}
+
+/** If the lock stays busy, gives null with `orNull` and throws ELOCKED without. */
+export function* acquire(request: Request, sync: boolean, orNull: boolean): Steps<Hold | null> {
+  const { signal, stopFile, label } = request;
+  signal?.throwIfAborted();
+  const caller = new Caller(request.given, sync, request.timeout, signal);
+  const contender = new Contender(caller, targetFor(request.file, request.given), request);
+  contender.onBusy = (): Steps<void> => onBusy(request, contender);
+
+  let hold: Hold | undefined;
+  try {
+    if (stopFile !== undefined) yield* refuseIfStopped(caller, stopFile);
+    const directory = request.bridge && (yield* bridge().take(contender, request.bridge));
+    const kernel = request.bridge ? directory?.kernel : yield* contender.take();
+    if (kernel) {
+      hold = new Hold(contender, kernel, directory);
+      if (stopFile !== undefined) yield* refuseIfStopped(caller, stopFile);
+      if (label !== undefined)
+        hold.record = yield* evidence().record(caller, kernel, request, label);
+      signal?.throwIfAborted();
+      contender.grant();
+      return hold;
+    }
+  } catch (error) {
+    if (hold) yield* hold.release(sync);
+    else contender.release();
+    throw error;
+  }
+  contender.release();
+  if (orNull) return null;
+  throw yield* busyError(request, contender);
+}

@@ -1,0 +1,239 @@
+// The directory that old code sees. Only the holder of the side file's kernel lock touches it.
+import { fsync, type BigIntStats } from 'node:fs';
+import { clearTimeout, setTimeout } from 'node:timers';
+import {
+  Caller,
+  codeOf,
+  Disk,
+  errnoName,
+  isSameFile,
+  isWindows,
+  LockError,
+  native,
+  runSync,
+  Status,
+  statusError,
+  UPDATE_PLAIN_FILE,
+  type KernelLock,
+  type Steps,
+} from '../core';
+import { sideFileOf, type Bridge } from '../options';
+import { isNoted, judgeOldOwner, LARGEST_NOTE, noteOn, readStart, STICKY } from './owner';
+
+/** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
+const FLUSH_AFTER_MS = 100;
+const NOTE_WIDTH = 96;
+const NOT_EMPTY = ['ENOTEMPTY', 'EEXIST'];
+
+const held = new Set<LockDirectory>();
+
+export function releaseAllDirectories(): void {
+  for (const directory of held) runSync(directory.release(true));
+}
+
+process.on('exit', releaseAllDirectories);
+
+export class LockDirectory {
+  private readonly path: string;
+  private readonly sidePath: string;
+  /** Where the directory is built, so that it appears whole and already noted. */
+  private readonly draft: string;
+  private side: number | undefined;
+  /** Kept open, so that its inode number can't go to another directory. */
+  private own: { fd: number; stats: BigIntStats } | undefined;
+  private keepsNote: boolean = false;
+  private flush: NodeJS.Timeout | undefined;
+  private isReleased: boolean = false;
+
+  constructor(
+    private disk: Disk,
+    readonly kernel: KernelLock,
+    private readonly bridge: Bridge,
+    private readonly guardsAnyFolder: boolean,
+  ) {
+    this.path = bridge.directory;
+    this.sidePath = sideFileOf(bridge);
+    this.draft = `${this.sidePath}.new`;
+  }
+
+  /** False if old code has the directory. */
+  *claim(): Steps<boolean> {
+    const { disk } = this;
+    // Another user's side file can't take our note. A crash then falls to old code's rule.
+    this.side = yield* disk.attempt(
+      ['EACCES', 'EPERM', 'ENOENT'],
+      'open',
+      this.sidePath,
+      UPDATE_PLAIN_FILE,
+    );
+    const found = yield* disk.look(this.path);
+    if (found && !(yield* this.takeOver(found))) return false;
+    if (!this.own && !(yield* this.publish())) return false;
+
+    const status = native.keepFresh(this.kernel.id, this.own!.fd);
+    if (status !== Status.Ok) throw statusError(status, disk.caller.path);
+    const { side } = this;
+    if (side !== undefined && this.bridge.staleMs > 60_000) {
+      this.flush = setTimeout(() => fsync(side, () => {}), FLUSH_AFTER_MS).unref();
+    }
+    held.add(this);
+    return true;
+  }
+
+  /** Whether the directory at the path is still the one that this holder made. */
+  *isIntact(): Steps<boolean> {
+    return this.own !== undefined && isSameFile(yield* this.disk.look(this.path), this.own.stats);
+  }
+
+  /** Replaces the `pid` file in one step. */
+  *name(pid: number): Steps<void> {
+    if (!this.bridge.hasPidFile || !(yield* this.isIntact())) return;
+    yield* this.clearDraft();
+    yield* this.writePid(this.draft, pid);
+    yield* this.disk.call('rename', this.draft, `${this.path}/pid`);
+  }
+
+  /** Removes what this holder made, and unlocks. Safe to repeat, and never fails. */
+  *release(sync: boolean): Steps<void> {
+    if (this.isReleased) return;
+    this.isReleased = true;
+    held.delete(this);
+    clearTimeout(this.flush);
+    const disk = (this.disk = new Disk(new Caller(this.path, sync), this.disk.local));
+    native.keepFresh(this.kernel.id, -1);
+    try {
+      if (yield* this.isIntact()) {
+        this.keepsNote = true;
+        yield* this.remove(this.path);
+      }
+    } catch {
+      // Someone put a file in it. The note stays, so the next holder knows whose it was.
+    }
+    if (this.own) yield* disk.attempt([], 'close', this.own.fd);
+    if (this.side !== undefined) yield* disk.attempt([], 'close', this.side);
+
+    const unlinks =
+      !this.keepsNote && (this.guardsAnyFolder || (yield* this.kernel.isCurrent(disk.caller)));
+    if (unlinks && !isWindows) yield* disk.attempt([], 'unlink', this.sidePath);
+    yield* this.kernel.release(sync);
+    if (unlinks && isWindows) yield* disk.attempt([], 'unlink', this.sidePath);
+  }
+
+  /** False if its maker lives. */
+  private *takeOver(found: BigIntStats): Steps<boolean> {
+    const { disk, bridge } = this;
+    if (bridge.hasPidFile && !found.isDirectory()) {
+      const reason =
+        'it is a file, where legacyMkdir needs a directory. Remove it, or drop legacyMkdir';
+      throw new LockError('ENOTDIR', disk.caller.path, reason);
+    }
+    this.keepsNote = isNoted(yield* readStart(disk, this.sidePath, LARGEST_NOTE), found);
+    if (!this.keepsNote) {
+      if (!(yield* judgeOldOwner(disk, bridge, found)).isDead) return false;
+      // Once its pid file is gone, only the note would show that it is dead.
+      yield* this.note(found);
+      this.keepsNote = found.isDirectory();
+    }
+    try {
+      yield* this.remove(this.path);
+    } catch (error) {
+      if (!bridge.hasPidFile || !NOT_EMPTY.includes(codeOf(error) ?? '')) throw error;
+      // Other files are never removed, so hold the directory as it is.
+      yield* this.adopt(this.path);
+      yield* this.name(process.pid);
+    }
+    return true;
+  }
+
+  /** False if old code was quicker. */
+  private *publish(): Steps<boolean> {
+    const { disk, draft, path } = this;
+    // The rename runs on this thread, so it is for local disks. NFS has none that refuses to replace.
+    if (disk.local) {
+      if (!(yield* this.make(draft))) {
+        yield* this.clearDraft();
+        yield* disk.call('mkdir', draft, STICKY | 0o777);
+      }
+      let status = Status.CannotTell;
+      try {
+        if (this.bridge.hasPidFile) yield* this.writePid(`${draft}/pid`, process.pid);
+        yield* this.adopt(draft);
+        status = native.renameWithoutReplacing(draft, path);
+      } finally {
+        if (status !== Status.Ok) yield* this.dropDraft();
+      }
+      if (status === Status.Ok || errnoName(status) === 'EEXIST') return status === Status.Ok;
+    }
+    if (!(yield* this.make(path))) return false;
+    try {
+      yield* this.adopt(path);
+    } finally {
+      if (!this.own) yield* disk.attempt([], 'rmdir', path);
+    }
+    yield* this.name(process.pid);
+    return true;
+  }
+
+  private *make(path: string): Steps<boolean> {
+    try {
+      yield* this.disk.call('mkdir', path, STICKY | 0o777);
+      return true;
+    } catch (error) {
+      if (codeOf(error) === 'EEXIST') return false;
+      throw error;
+    }
+  }
+
+  private *adopt(path: string): Steps<void> {
+    const { disk } = this;
+    const fd = yield* disk.call('open', path, isWindows ? 'r+' : 'r');
+    try {
+      let stats = yield* disk.call('fstat', fd, { bigint: true });
+      const mode = Number(stats.mode) & 0o7777;
+      if (this.bridge.hasPidFile && mode & STICKY && mode & 0o022) {
+        // The umask lets other users clear the pid file, and the sticky bit would stop them.
+        yield* disk.attempt([], 'fchmod', fd, mode & ~STICKY);
+        stats = yield* disk.call('fstat', fd, { bigint: true });
+      }
+      this.own = { fd, stats };
+    } finally {
+      if (!this.own) yield* disk.attempt([], 'close', fd);
+    }
+    yield* this.note(this.own.stats);
+  }
+
+  private *note(stats: BigIntStats): Steps<void> {
+    if (this.side === undefined) return;
+    yield* this.disk.call('write', this.side, `${noteOn(stats).padEnd(NOTE_WIDTH)}\n`, 0);
+  }
+
+  private *writePid(path: string, pid: number): Steps<void> {
+    const fd = yield* this.disk.call('open', path, 'wx');
+    try {
+      yield* this.disk.call('write', fd, `${pid}\n`, 0);
+    } finally {
+      yield* this.disk.attempt([], 'close', fd);
+    }
+  }
+
+  private *remove(path: string): Steps<void> {
+    if (this.bridge.hasPidFile) yield* this.disk.attempt(['ENOENT'], 'unlink', `${path}/pid`);
+    yield* this.disk.attempt(['ENOENT'], 'rmdir', path);
+    this.keepsNote = false;
+  }
+
+  private *dropDraft(): Steps<void> {
+    if (this.own) yield* this.disk.attempt([], 'close', this.own.fd);
+    this.own = undefined;
+    yield* this.clearDraft();
+  }
+
+  /** A holder that died may have left a directory or a pid file under the draft's name. */
+  private *clearDraft(): Steps<void> {
+    const found = yield* this.disk.look(this.draft);
+    if (found && !found.isDirectory()) return yield* this.disk.call('unlink', this.draft);
+    if (!found) return;
+    yield* this.disk.attempt(['ENOENT'], 'unlink', `${this.draft}/pid`);
+    yield* this.disk.call('rmdir', this.draft);
+  }
+}

@@ -1,0 +1,67 @@
+// Judging who made a lock directory, and whether they live.
+import type { BigIntStats } from 'node:fs';
+import { isAlive, isWindows, READ_PLAIN_FILE, type Disk, type Steps } from '../core';
+import type { Bridge } from '../options';
+
+export const LARGEST_NOTE = 256;
+const LARGEST_PID_FILE = 256;
+
+/**
+ * kernlock's directories are made sticky. ext4 reuses an inode number at once and dates files to
+ * the clock tick, so without this bit old code's next directory could pass for the last one.
+ */
+export const STICKY = 0o1000;
+
+/** What the side file says of the directory that its holder made: see docs/formats.md. */
+export function noteOn(stats: BigIntStats): string {
+  // NTFS never reuses a file id, but gives a new file the birth time of the last with its name.
+  const birth = isWindows ? 0n : stats.birthtimeNs;
+  const sticky = (Number(stats.mode) & STICKY) !== 0;
+  return `{"v":1,"inode":"${stats.ino}","birthNs":"${birth}","sticky":${sticky}}`;
+}
+
+export function isNoted(note: string, stats: BigIntStats): boolean {
+  const isTelling = isWindows || stats.birthtimeNs > 0n || (Number(stats.mode) & STICKY) !== 0;
+  return isTelling && stats.isDirectory() && note.trim() === noteOn(stats);
+}
+
+/** The start of a file that is no link, or nothing if it can't be read. */
+export function* readStart(disk: Disk, path: string, bytes: number): Steps<string> {
+  const fd = yield* disk.attempt(
+    ['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM', 'ELOOP'],
+    'open',
+    path,
+    READ_PLAIN_FILE,
+  );
+  if (fd === undefined) return '';
+  try {
+    return yield* disk.head(fd, bytes);
+  } catch {
+    return '';
+  } finally {
+    yield* disk.attempt([], 'close', fd);
+  }
+}
+
+export interface OldOwner {
+  pid: number | undefined;
+  ageMs: number;
+  isDead: boolean;
+}
+
+/** By old code's own rule: a pid that is no live process, or no pid and too great an age. */
+export function* judgeOldOwner(disk: Disk, bridge: Bridge, stats: BigIntStats): Steps<OldOwner> {
+  const { directory, hasPidFile, staleMs } = bridge;
+  const text = hasPidFile ? yield* readStart(disk, `${directory}/pid`, LARGEST_PID_FILE) : '';
+  const pid = Number(/^\s*\+?(\d+)(?:\s|$)/.exec(text)?.[1]) || undefined;
+  const ageMs = Date.now() - Number(stats.mtimeMs);
+  let isDead = pid === undefined ? ageMs > staleMs : !isAlive(pid);
+  if (isDead) {
+    // That process may have ended cleanly just now, and the directory be its successor's.
+    const again = yield* disk.look(directory);
+    isDead = again?.ino === stats.ino && again.ctimeNs === stats.ctimeNs;
+    if (isDead && pid)
+      isDead = text === (yield* readStart(disk, `${directory}/pid`, LARGEST_PID_FILE));
+  }
+  return { pid, ageMs, isDead };
+}

@@ -1,0 +1,123 @@
+// Writing and clearing holder records. No failure here may fail a lock.
+import { dirname } from 'node:path';
+import {
+  Caller,
+  Disk,
+  isSameFile,
+  lockDescriptor,
+  Mode,
+  UPDATE_PLAIN_FILE,
+  type Holder,
+  type KernelLock,
+  type Steps,
+} from '../core';
+import type { Request } from '../options';
+import { processHere } from './describe';
+import {
+  findRecords,
+  latestHolder,
+  LIFE_BYTE,
+  RECORD_VERSION,
+  recordPaths,
+  type FoundRecord,
+} from './record-files';
+
+const STICKY = 0o1000n;
+
+export class HolderRecord {
+  abandoned: Holder | undefined;
+  /** Undefined if the record could not be made. */
+  file: { path: string; fd: number } | undefined;
+  private readonly since: string = new Date().toISOString();
+  private length: number = 0;
+
+  constructor(
+    private readonly disk: Disk,
+    private readonly label: string,
+    private readonly shared: boolean,
+  ) {}
+
+  /** Writes the record, or writes it again for the job that has inherited the lock. */
+  *name(pid: number): Steps<void> {
+    if (!this.file) return;
+    const { label, since, shared } = this;
+    const wrapperPid = pid === process.pid ? undefined : process.pid;
+    const fields = { v: RECORD_VERSION, ...processHere(pid), label, since, shared, wrapperPid };
+    const text = `${JSON.stringify(fields).padEnd(this.length)}\n`;
+    this.length = text.length - 1;
+    yield* this.disk.attempt([], 'write', this.file.fd, text, 0);
+  }
+
+  *create(paths: string[]): Steps<void> {
+    const { disk } = this;
+    for (const path of paths) {
+      // Exclusive creation never follows a link that someone has planted.
+      const fd = yield* disk.attempt(['EEXIST'], 'open', path, 'wx');
+      if (fd === undefined) continue;
+      this.file = { path, fd };
+      yield* lockDescriptor(disk.caller, fd, Mode.Exclusive, LIFE_BYTE);
+      // In a sticky folder another user can't remove a dead record, and must be able to empty it.
+      const { mode } = yield* disk.call('stat', dirname(path), { bigint: true });
+      if (mode & STICKY) yield* disk.attempt([], 'fchmod', fd, Number(mode & 0o666n));
+      return yield* this.name(process.pid);
+    }
+  }
+
+  *remove(sync: boolean): Steps<void> {
+    if (!this.file) return;
+    const { path, fd } = this.file;
+    const disk = new Disk(new Caller(path, sync), this.disk.local);
+    try {
+      const own = yield* disk.call('fstat', fd, { bigint: true });
+      if (isSameFile(yield* disk.look(path), own)) yield* disk.call('unlink', path);
+    } catch {
+      // What stays must not pass for a dead holder's.
+      yield* disk.attempt([], 'ftruncate', fd);
+    }
+    yield* disk.attempt([], 'close', fd);
+  }
+}
+
+/** False if the file stays, as another user's does. */
+function* clear(disk: Disk, { path, stats }: FoundRecord): Steps<boolean> {
+  try {
+    if (isSameFile(yield* disk.look(path), stats)) yield* disk.call('unlink', path);
+    return true;
+  } catch {
+    const fd = yield* disk.attempt([], 'open', path, UPDATE_PLAIN_FILE);
+    if (fd === undefined) return false;
+    const opened = yield* disk.attempt([], 'fstat', fd, { bigint: true });
+    if (isSameFile(opened, stats) && stats.nlink === 1n) yield* disk.attempt([], 'ftruncate', fd);
+    yield* disk.attempt([], 'close', fd);
+    return false;
+  }
+}
+
+/** Clears dead holders' records and leaves this holder's. Call it with the lock held. */
+export function* record(
+  caller: Caller,
+  kernel: KernelLock,
+  request: Request,
+  label: string,
+): Steps<HolderRecord> {
+  const disk = new Disk(caller.steadfast(), kernel.local);
+  const own = new HolderRecord(disk, label, request.shared);
+  try {
+    const paths = yield* recordPaths(disk, request.file);
+    const found = yield* findRecords(disk, paths);
+    // A dying process may let go of the lock a moment before its record, so go by the lock: only
+    // a reader can be alive beside a reader. An empty record may be one that is just starting.
+    const isFull = found.length === paths.length;
+    const mayLive = ({ isLive, shared, holder, stats }: FoundRecord): boolean =>
+      request.shared && (isLive ? shared || !holder : stats.size === 0n && !isFull);
+    const dead = found.filter((other) => !mayLive(other));
+    own.abandoned = latestHolder(dead);
+
+    const taken = new Set(found.map(({ path }) => path));
+    for (const other of dead) if (yield* clear(disk, other)) taken.delete(other.path);
+    yield* own.create(paths.filter((path) => !taken.has(path)));
+  } catch {
+    // The lock stands without its record.
+  }
+  return own;
+}

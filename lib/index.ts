@@ -1,0 +1,168 @@
+import { acquire, type Hold } from './acquire';
+import {
+  Caller,
+  lockDescriptor,
+  LockError,
+  runAsync,
+  runSync,
+  whileHolding,
+  type Holder,
+  type Steps,
+} from './core';
+import { HeldLock, RELEASED } from './held-lock';
+import { examine } from './holders';
+import {
+  checkFunction,
+  toDescriptorRequest,
+  toInspectRequest,
+  toRequest,
+  type DescriptorRequest,
+  type Request,
+} from './options';
+import type {
+  Descriptor,
+  InspectOptions,
+  Lock,
+  LockMode,
+  LockOptions,
+  LockPath,
+  LockState,
+  RangeOptions,
+  SyncLock,
+  WaitOptions,
+} from './types';
+
+export { LockError, type Holder };
+export type * from './types';
+
+/** The signal may have fired between the grant and now. */
+async function refuseAborted(held: Lock, signal: AbortSignal): Promise<never> {
+  await held.release();
+  throw signal.reason;
+}
+
+async function lockAsync(path: LockPath, request: Request, orNull: boolean): Promise<Lock | null> {
+  const hold = await runAsync(acquire(request, false, orNull));
+  const held = hold && new HeldLock<Promise<void>>(path, hold, false);
+  return held && request.signal?.aborted ? refuseAborted(held, request.signal) : held;
+}
+
+function lockNow(path: LockPath, request: Request, orNull: boolean): SyncLock | null {
+  const hold = runSync(acquire(request, true, orNull));
+  return hold && new HeldLock<void>(path, hold, true);
+}
+
+/**
+ * Runs `fn` while holding the lock on `path`, and releases it when `fn` settles. A missing file is
+ * created empty. A number in place of the options is the timeout, in milliseconds.
+ */
+export async function withLock<Result>(
+  path: LockPath,
+  fn: (lock: Lock) => Result,
+  timeoutOrOptions?: number | LockOptions,
+): Promise<Awaited<Result>> {
+  const request = toRequest(path, timeoutOrOptions, Infinity);
+  checkFunction('fn', fn);
+  const hold = (await runAsync(acquire(request, false, false))) as Hold;
+  const held = new HeldLock<Promise<void>>(path, hold, false);
+  try {
+    request.signal?.throwIfAborted();
+    return await whileHolding(fn, held);
+  } finally {
+    const released = held.release();
+    if (released !== RELEASED) await released;
+  }
+}
+
+/** Like `withLock`, but blocks. Throws a `TypeError` if `fn` returns a promise. */
+export function withLockSync<Result>(
+  path: LockPath,
+  fn: (lock: SyncLock) => Result,
+  timeoutOrOptions?: number | LockOptions,
+): Result {
+  const request = toRequest(path, timeoutOrOptions, Infinity);
+  checkFunction('fn', fn);
+  const refuse = (): never => {
+    throw new TypeError('fn must not return a promise, which would outlive the lock; use withLock');
+  };
+  // Refused before it starts: the rest of an async function would run unlocked.
+  if ((fn as { [Symbol.toStringTag]?: string })[Symbol.toStringTag] === 'AsyncFunction') refuse();
+  const held = lockNow(path, request, false)!;
+  try {
+    const result = fn(held);
+    return typeof (result as PromiseLike<unknown> | null)?.then === 'function' ? refuse() : result;
+  } finally {
+    held.release();
+  }
+}
+
+/** Waits for the lock on `path`. Release it yourself, or with `await using`. */
+export async function lock(path: LockPath, timeoutOrOptions?: number | LockOptions): Promise<Lock> {
+  return (await lockAsync(path, toRequest(path, timeoutOrOptions, Infinity), false))!;
+}
+
+/** Like `lock`, but blocks. */
+export function lockSync(path: LockPath, timeoutOrOptions?: number | LockOptions): SyncLock {
+  return lockNow(path, toRequest(path, timeoutOrOptions, Infinity), false)!;
+}
+
+/** The lock, or `null` if it is busy. Its timeout defaults to 0. This is the way to skip a run. */
+export async function tryLock(
+  path: LockPath,
+  timeoutOrOptions?: number | LockOptions,
+): Promise<Lock | null> {
+  return await lockAsync(path, toRequest(path, timeoutOrOptions, 0), true);
+}
+
+/** Like `tryLock`, but blocks. */
+export function tryLockSync(
+  path: LockPath,
+  timeoutOrOptions?: number | LockOptions,
+): SyncLock | null {
+  return lockNow(path, toRequest(path, timeoutOrOptions, 0), true);
+}
+
+function* stateOf(request: Request, sync: boolean): Steps<LockState> {
+  return (yield* examine(new Caller(request.given, sync), request)).state;
+}
+
+/** Who has the lock. It only asks: it takes nothing and creates nothing. */
+export async function inspect(path: LockPath, options?: InspectOptions): Promise<LockState> {
+  return await runAsync(stateOf(toInspectRequest(path, options), false));
+}
+
+/** Like `inspect`, but blocks. */
+export function inspectSync(path: LockPath, options?: InspectOptions): LockState {
+  return runSync(stateOf(toInspectRequest(path, options), true));
+}
+
+function* changeLock(request: DescriptorRequest, sync: boolean): Steps<void> {
+  const caller = new Caller(`fd ${request.fd}`, sync, request.timeout, request.signal);
+  if (yield* lockDescriptor(caller, request.fd, request.mode, request.range)) return;
+  const reason = 'another open file has the lock. Try again later, or wait longer';
+  throw new LockError('ELOCKED', caller.path, reason);
+}
+
+/** flock(2) on a descriptor that you own. The lock lasts until `'unlock'`, or the file's last close. */
+export async function flock(
+  fd: Descriptor,
+  mode: LockMode,
+  options?: number | WaitOptions,
+): Promise<void> {
+  await runAsync(changeLock(toDescriptorRequest(fd, mode, options, false), false));
+}
+
+/** Like `flock`, but blocks. */
+export function flockSync(fd: Descriptor, mode: LockMode, options?: number | WaitOptions): void {
+  runSync(changeLock(toDescriptorRequest(fd, mode, options, false), true));
+}
+
+/** A byte-range lock (fcntl). It belongs to the open file, so closing another descriptor keeps it. */
+export async function lockf(fd: Descriptor, mode: LockMode, options?: RangeOptions): Promise<void> {
+  await runAsync(changeLock(toDescriptorRequest(fd, mode, options, true), false));
+}
+
+/** Like `lockf`, but blocks. */
+export function lockfSync(fd: Descriptor, mode: LockMode, options?: RangeOptions): void {
+  runSync(changeLock(toDescriptorRequest(fd, mode, options, true), true));
+}

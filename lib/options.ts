@@ -1,0 +1,195 @@
+// Checks what callers pass, and turns it into requests.
+import { absolute, Flag, Mode, WHOLE_FILE, type Holder, type Range, type Wish } from './core';
+import type { InspectOptions, LockOptions, RangeOptions, WaitOptions } from './types';
+
+const LONGEST_LABEL = 1024;
+const LARGEST_OFFSET = 2n ** 63n - 1n;
+
+const WAIT_OPTIONS = ['timeout', 'signal'];
+const RANGE_OPTIONS = [...WAIT_OPTIONS, 'start', 'length'];
+const LOCK_OPTIONS = [...WAIT_OPTIONS, 'shared', 'label', 'stopFile', 'onWait', 'legacyMkdir'];
+
+/** How old code uses the lock directory. */
+export interface Bridge {
+  readonly directory: string;
+  readonly staleMs: number;
+  /** proper-lockfile's clients need the directory empty. */
+  readonly hasPidFile: boolean;
+}
+
+export interface Request extends Wish {
+  /** What errors name. */
+  readonly given: string;
+  /** The file that the kernel locks, as an absolute path. */
+  readonly file: string;
+  readonly timeout: number;
+  readonly signal: AbortSignal | undefined;
+  readonly label: string | undefined;
+  readonly stopFile: string | undefined;
+  readonly onWait: ((holders: Holder[]) => void) | undefined;
+  readonly bridge: Bridge | undefined;
+  /** Whether to wait for the `kernlock run` that started this process, as flock(1) would. */
+  readonly ignoresWrappers: boolean;
+}
+
+function wrong(name: string, takes: string, got: unknown, isRightType: boolean = false): Error {
+  const { inspect } = require('node:util') as typeof import('node:util');
+  const shown = inspect(got, { depth: 0, maxStringLength: 80, breakLength: Infinity });
+  return new (isRightType ? RangeError : TypeError)(`${name} must be ${takes}; got ${shown}`);
+}
+
+function pathText(name: string, path: unknown): string {
+  if (typeof path !== 'string' && path instanceof URL && path.protocol === 'file:') {
+    path = (require('node:url') as typeof import('node:url')).fileURLToPath(path);
+  }
+  if (typeof path !== 'string' || path === '') {
+    throw wrong(name, 'a non-empty string or a file: URL', path);
+  }
+  if (path.includes('\0')) throw wrong(name, 'a path without NUL bytes', path);
+  return path;
+}
+
+function milliseconds(name: string, value: unknown, fallback: number): number {
+  if (value === undefined) return fallback;
+  if (typeof value === 'number' && value >= 0) return value;
+  throw wrong(name, 'a number of milliseconds, 0 or more', value, typeof value === 'number');
+}
+
+// A misspelled `timeout` or `shared` would otherwise hang, or lock the wrong way, in silence.
+function knownOptions<Options>(name: string, value: unknown, known: string[]): Options {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    throw wrong(name, 'an object of options', value);
+  }
+  for (const key in value) {
+    if (!known.includes(key)) throw wrong(`a key of ${name}`, `one of ${known.join(', ')}`, key);
+  }
+  return value as Options;
+}
+
+function waitOptions<Options extends WaitOptions>(value: unknown, known: string[]): Options {
+  if (value === undefined || typeof value === 'number') return { timeout: value } as Options;
+  if (typeof value !== 'object' || value === null || 'aborted' in value) {
+    throw wrong('timeout', 'a number of milliseconds, or an object of options', value);
+  }
+  const options = knownOptions<Options>('options', value, known);
+  const { signal } = options;
+  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') {
+    throw wrong('signal', 'an AbortSignal', signal);
+  }
+  return options;
+}
+
+export function checkFunction(name: string, value: unknown): void {
+  if (typeof value !== 'function') throw wrong(name, 'a function', value);
+}
+
+function checkLabel(label: unknown): void {
+  if (typeof label === 'string' && label !== '' && label.length <= LONGEST_LABEL) return;
+  throw wrong('label', 'a string of 1 to 1,024 characters', label, typeof label === 'string');
+}
+
+function toBridge(path: string, legacyMkdir: InspectOptions['legacyMkdir']): Bridge | undefined {
+  if (legacyMkdir === undefined || legacyMkdir === false) return undefined;
+  if (legacyMkdir !== true && (typeof legacyMkdir !== 'object' || legacyMkdir === null)) {
+    throw wrong('legacyMkdir', 'a boolean or { staleMs }', legacyMkdir);
+  }
+  const { staleMs } =
+    legacyMkdir === true
+      ? {}
+      : knownOptions<{ staleMs?: unknown }>('legacyMkdir', legacyMkdir, ['staleMs']);
+  return {
+    directory: path.replace(/(?<=[^/])\/+$/, ''),
+    staleMs: milliseconds('legacyMkdir.staleMs', staleMs, Infinity),
+    hasPidFile: true,
+  };
+}
+
+export function sideFileOf(bridge: Bridge): string {
+  return `${bridge.directory}.kernlock`;
+}
+
+export function toRequest(path: unknown, timeoutOrOptions: unknown, timeout: number): Request {
+  const given = pathText('path', path);
+  const options = waitOptions<LockOptions>(timeoutOrOptions, LOCK_OPTIONS);
+  const { shared = false, label, stopFile, onWait } = options;
+  if (typeof shared !== 'boolean') throw wrong('shared', 'a boolean', shared);
+  if (label !== undefined) checkLabel(label);
+  if (onWait !== undefined) checkFunction('onWait', onWait);
+  const file = absolute(given);
+  const bridge = toBridge(file, options.legacyMkdir);
+  if (bridge && shared) throw wrong('shared', 'false with legacyMkdir', shared);
+  return {
+    given,
+    file: bridge ? sideFileOf(bridge) : file,
+    shared,
+    flags: Flag.None,
+    anchor: 0,
+    timeout: milliseconds('timeout', options.timeout, timeout),
+    signal: options.signal,
+    label,
+    stopFile: stopFile === undefined ? undefined : absolute(pathText('stopFile', stopFile)),
+    onWait,
+    bridge,
+    ignoresWrappers: false,
+  };
+}
+
+export function toInspectRequest(path: unknown, options: unknown = {}): Request {
+  return toRequest(path, knownOptions('options', options, ['legacyMkdir']), 0);
+}
+
+export interface DescriptorRequest {
+  readonly fd: number;
+  readonly mode: Mode;
+  readonly range: Range;
+  readonly timeout: number;
+  readonly signal: AbortSignal | undefined;
+}
+
+function toMode(mode: unknown): Mode {
+  if (mode === 'exclusive') return Mode.Exclusive;
+  if (mode === 'shared') return Mode.Shared;
+  if (mode === 'unlock') return Mode.Unlock;
+  throw wrong('mode', "'exclusive', 'shared' or 'unlock'", mode);
+}
+
+function toOffset(name: string, value: unknown = 0): number | bigint {
+  const isWhole = typeof value === 'bigint' ? value <= LARGEST_OFFSET : Number.isSafeInteger(value);
+  if (isWhole && (value as number) >= 0) return value as number | bigint;
+  const isNumeric = typeof value === 'number' || typeof value === 'bigint';
+  throw wrong(name, 'a whole number of bytes below 2^63, as a bigint from 2^53', value, isNumeric);
+}
+
+function toRange(options: RangeOptions): Range {
+  const start = toOffset('start', options.start);
+  const length = toOffset('length', options.length);
+  const mayOverflow = typeof start === 'bigint' || typeof length === 'bigint';
+  if (mayOverflow && BigInt(start) + BigInt(length) > LARGEST_OFFSET + 1n) {
+    throw wrong('length', 'such that the range ends below 2^63', length, true);
+  }
+  return { start, length };
+}
+
+export function toDescriptorRequest(
+  descriptor: unknown,
+  mode: unknown,
+  timeoutOrOptions: unknown,
+  isRange: boolean,
+): DescriptorRequest {
+  const fd: unknown =
+    typeof descriptor === 'object' && descriptor && 'fd' in descriptor ? descriptor.fd : descriptor;
+  if (typeof fd !== 'number' || (fd | 0) !== fd || fd < 0) {
+    throw wrong('fd', 'an open file descriptor or FileHandle', fd, typeof fd === 'number');
+  }
+  const options = waitOptions<RangeOptions>(
+    timeoutOrOptions,
+    isRange ? RANGE_OPTIONS : WAIT_OPTIONS,
+  );
+  return {
+    fd,
+    mode: toMode(mode),
+    range: isRange ? toRange(options) : WHOLE_FILE,
+    timeout: milliseconds('timeout', options.timeout, Infinity),
+    signal: options.signal,
+  };
+}

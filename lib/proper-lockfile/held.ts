@@ -1,0 +1,56 @@
+// The drop-in's lock on the real disk: the bridge, with an empty directory.
+import { dirname, sep } from 'node:path';
+import { acquire } from '../acquire';
+import { releaseAllDirectories } from '../bridge';
+import { absolute, Caller, codeOf, isWindows, type Steps } from '../core';
+import { examine } from '../holders';
+import { sideFileOf, toRequest, type Request } from '../options';
+
+export interface Place {
+  /** The canonical path of what is locked. */
+  file: string;
+  directory: string;
+  stale: number;
+}
+
+export interface Held {
+  isIntact(): Steps<boolean>;
+  release(sync: boolean): Steps<void>;
+}
+
+function requestFor({ file, directory, stale }: Place, timeout: number): Request {
+  const request = toRequest(directory, timeout, 0);
+  const bridge = { directory: absolute(directory), staleMs: stale, hasPidFile: false };
+  // Callers delete and recreate a target that has the lock inside, so its own name is guarded too.
+  const isInside = !isWindows && bridge.directory.startsWith(file + sep);
+  const anchor = isInside ? Buffer.byteLength(dirname(file).replace(/\/$/, '')) + 1 : 0;
+  return { ...request, file: sideFileOf(bridge), bridge, anchor };
+}
+
+let watchesSignals = false;
+
+/** Null if it stayed busy. */
+export function* takeOnDisk(place: Place, timeout: number, sync: boolean): Steps<Held | null> {
+  if (!watchesSignals) {
+    watchesSignals = true;
+    (require('signal-exit') as typeof import('signal-exit')).onExit(releaseAllDirectories);
+  }
+  try {
+    const hold = yield* acquire(requestFor(place, timeout), sync, true);
+    return (
+      hold && {
+        isIntact: (): Steps<boolean> => hold.directory!.isIntact(),
+        release: (isSync): Steps<void> => hold.release(isSync),
+      }
+    );
+  } catch (error) {
+    // To proper-lockfile, a lock that this very process holds is just busy.
+    if (codeOf(error) === 'EDEADLK') return null;
+    throw (error as Error).cause ?? error;
+  }
+}
+
+export function* isHeldOnDisk(place: Place, sync: boolean): Steps<boolean> {
+  const { state } = yield* examine(new Caller(place.directory, sync), requestFor(place, 0));
+  return state.locked === true;
+}
