@@ -1,0 +1,86 @@
+// flock(1) from util-linux. It never unlocks: the lock lasts while anyone has its descriptor.
+import { constants, openSync, statSync } from 'node:fs';
+import {
+  Action,
+  codeOf,
+  errnoName,
+  Flag,
+  isWindows,
+  Mode,
+  native,
+  now,
+  printable,
+  WHOLE_FILE,
+} from '../core';
+import { descriptorsOf, inheritedDescriptors, isPassedDescriptor } from './descriptors';
+import { parseFlock, type FlockOptions } from './flock-options';
+import { startFailure, startJob } from './job';
+import { Exit, ExitCode, print, speakAs } from './output';
+import { lockNumber, lockPath } from './plain-lock';
+
+const SYSTEM_ERRORS = ['ENOMEM', 'EMFILE', 'ENFILE', 'ENOLCK', 'EAGAIN'];
+
+function exitFor(error: unknown, otherwise: number): Exit {
+  const code = codeOf(error) ?? '';
+  const cannotCreate = code === 'EROFS' || code === 'ENOSPC' ? ExitCode.CannotCreate : otherwise;
+  const exitCode = SYSTEM_ERRORS.includes(code) ? ExitCode.SystemError : cannotCreate;
+  return new Exit(exitCode, (error as Error).message);
+}
+
+function openForRange(path: string, mode: Mode): number {
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return openSync(path, 'r');
+  const access = mode === Mode.Exclusive ? constants.O_WRONLY : constants.O_RDONLY;
+  return openSync(path, access | constants.O_CREAT | constants.O_NOCTTY);
+}
+
+/** The descriptors that hold the lock, or null if it stayed busy. */
+function take(
+  { target, mode, range, timeout }: FlockOptions,
+  inherited: number[],
+): number[] | null {
+  if (typeof target === 'number' && !isPassedDescriptor(target, inherited)) {
+    throw new Exit(ExitCode.DataError, `${target}: Bad file descriptor`);
+  }
+  try {
+    if (typeof target === 'number' || range !== WHOLE_FILE || mode === Mode.Unlock) {
+      const fd = typeof target === 'number' ? target : openForRange(target, mode);
+      return lockNumber(fd, timeout, mode, range) ? [fd] : null;
+    }
+    if (target === '') throw new Exit(ExitCode.NoInput, "cannot open lock file ''");
+    const hold = lockPath(target, timeout, mode === Mode.Shared, Flag.MayBeDirectory);
+    // Some runtimes would release it on exit, and take it from a daemon that the command left.
+    if (hold) process.on('exit', () => native.run(hold.kernel.id, Action.Disown, mode));
+    return hold && descriptorsOf(hold);
+  } catch (error) {
+    throw exitFor(error, typeof target === 'number' ? ExitCode.DataError : ExitCode.NoInput);
+  }
+}
+
+export async function flock(args: string[]): Promise<number> {
+  speakAs('flock');
+  const options = parseFlock(args);
+  const { command, verbose } = options;
+  const inherited = inheritedDescriptors();
+  const start = now();
+  const held = take(options, inherited);
+  if (!held) {
+    const reason = options.timeout > 0 ? 'timeout while waiting to get lock' : 'failed to get lock';
+    throw new Exit(options.busyCode, verbose ? reason : '');
+  }
+  if (verbose) print(`flock: getting lock took ${((now() - start) / 1000).toFixed(6)} seconds`);
+  const [program] = command;
+  if (program === undefined) return 0;
+  if (verbose) print(`flock: executing ${printable(program)}`);
+
+  const descriptors = options.closes
+    ? inherited.filter((fd) => !held.includes(fd))
+    : [...inherited, ...held];
+  if (options.execs && !isWindows) {
+    const status = native.execute(command.join('\0'), Int32Array.of(0, 1, 2, ...descriptors));
+    throw new Exit(ExitCode.Unavailable, startFailure(errnoName(status), program).message);
+  }
+  const { exitCode, failure } = await startJob(command, { descriptors }).ended;
+  if (!failure) return exitCode;
+  const code = SYSTEM_ERRORS.includes(failure.code) ? ExitCode.SystemError : ExitCode.Unavailable;
+  throw new Exit(code, failure.message);
+}

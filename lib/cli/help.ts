@@ -1,0 +1,33 @@
+export const HELP: string = `Run a command under a lock that the kernel holds.
+
+Usage:
+  kernlock run [options] FILE -- COMMAND [ARG...]
+  kernlock status [--json] [--legacy-mkdir] FILE    exit 0 free, 75 held, 69 can't tell
+  kernlock flock [-sxunoF] [-w SECONDS] [-E CODE] FILE COMMAND...|FILE -c STRING|FD
+  kernlock lockf [-knpsTw] [-t SECONDS] FILE COMMAND...|FD
+
+Options of run:
+  --timeout DURATION       give up waiting after this long (default: wait)
+  --no-wait                skip the run if the lock is busy
+  --shared                 take the lock as one of many readers
+  --label TEXT             name this holder (default: the command's base name)
+  --stop-file FILE         skip the run while FILE exists
+  --skip-code N            exit code for a skipped run (default: 75)
+  --max-runtime DURATION   then send TERM to the job and its children, and exit 124
+  --kill-after DURATION    send KILL this long after TERM (default: 10s)
+  --kill-leftovers         end the children that the job leaves, then unlock
+  --log FILE               append one JSON line for the run
+  --legacy-mkdir           FILE is a lock directory that older code also makes
+  --stale DURATION         age at which such a directory with no pid is dead; needs a unit
+  --quiet                  no waiting or skip message
+
+A duration is like 500ms, 30s, 1.5m or 2h. A bare number is seconds.
+
+run exits with the command's code, or 128 + its signal; 64 usage; 73 can't lock;
+75 skipped; 124 ran too long; 126 can't execute; 127 not found.
+
+Examples:
+  kernlock run /tmp/backup.lock -- ./backup.sh
+  kernlock run --no-wait --skip-code 0 --log runs.jsonl sync.lock -- node sync.js
+  kernlock run --max-runtime 20m --kill-leftovers browser.lock -- node scrape.js
+  kernlock status /tmp/backup.lock`;

@@ -1,0 +1,102 @@
+// lockf(1) from FreeBSD and macOS. Despite its name it uses flock. The command doesn't inherit it.
+import { rmSync, writeFileSync } from 'node:fs';
+import type { Hold } from '../acquire';
+import { codeOf, Flag, isWindows, LockError, Mode, runSync, WHOLE_FILE } from '../core';
+import { inheritedDescriptors, isPassedDescriptor } from './descriptors';
+import { leadingFlags, withoutDashes, wrongValue, type FlagTypes } from './flags';
+import { startJob } from './job';
+import { Exit, ExitCode, speakAs, usageError, warn } from './output';
+import { lockNumber, lockPath } from './plain-lock';
+
+const FLAGS: FlagTypes = Object.fromEntries(
+  Array.from('knpsTwt', (short) => [short, { type: short === 't' ? 'string' : 'boolean', short }]),
+);
+
+interface LockfOptions {
+  file: string;
+  command: string[];
+  /** Set if `file` is a descriptor's number, or its name under /dev/fd. */
+  fd: number | undefined;
+  timeout: number;
+  has(this: void, flag: string): boolean;
+}
+
+function parseLockf(args: string[]): LockfOptions {
+  const [flags, operands] = leadingFlags(args, FLAGS);
+  const [file, ...command] = withoutDashes(operands);
+  const wait = flags.findLast(({ name }) => name === 't');
+  if (wait && !/^\d+$/.test(wait.value)) throw wrongValue(wait, 'a whole number of seconds');
+  const pattern = command.length > 0 ? /^\/dev\/fd\/(\d{1,9})$/ : /^(?:\/dev\/fd\/)?(\d{1,9})$/;
+  const number = pattern.exec(file ?? '')?.[1];
+  if (!file || (command.length === 0 && number === undefined)) {
+    throw usageError(
+      'usage: lockf [-knpsTw] [-t seconds] file command [arguments], or lockf [-s] [-t seconds] fd',
+    );
+  }
+  return {
+    file,
+    command,
+    fd: number === undefined ? undefined : Number(number),
+    timeout: wait ? Number(wait.value) * 1000 : Infinity,
+    has: (flag): boolean => flags.some(({ name }) => name === flag),
+  };
+}
+
+/** Undefined for a descriptor's lock, which outlives this process. */
+function take({ file, fd, timeout, has }: LockfOptions, inherited: number[]): Hold | undefined {
+  if (fd !== undefined && !isPassedDescriptor(fd, inherited)) {
+    throw new Exit(ExitCode.CannotCreate, `cannot open ${file}: Bad file descriptor`);
+  }
+  const flags =
+    (has('n') ? Flag.MustExist : 0) | (has('w') || has('p') ? Flag.Writable : Flag.MayBeDirectory);
+  try {
+    if (fd !== undefined && lockNumber(fd, timeout, Mode.Exclusive, WHOLE_FILE)) return undefined;
+    const hold = fd === undefined && lockPath(file, timeout, false, flags);
+    if (hold) return hold;
+  } catch (error) {
+    if (!(error instanceof LockError)) throw error;
+    if (!has('n') || error.code !== 'ENOENT') throw new Exit(ExitCode.CannotCreate, error.message);
+    throw new Exit(ExitCode.Unavailable, has('s') ? '' : `${file}: No such file or directory`);
+  }
+  throw new Exit(ExitCode.Busy, has('s') ? '' : `${file}: already locked`);
+}
+
+/** The file goes while it is still locked, except on Windows, where an open one can't. */
+function release({ file, has }: LockfOptions, hold: Hold | undefined): void {
+  if (!hold) return;
+  if (isWindows) runSync(hold.release(true));
+  try {
+    if (!has('k')) rmSync(file);
+  } catch {
+    // As in the original, a file that can't be removed stays.
+  }
+  if (!isWindows) runSync(hold.release(true));
+}
+
+export async function lockf(args: string[]): Promise<number> {
+  speakAs('lockf');
+  const options = parseLockf(args);
+  const { file, command, has } = options;
+  const inherited = inheritedDescriptors();
+  const hold = take(options, inherited);
+  if (command.length === 0) return 0;
+
+  for (const signal of ['SIGINT', 'SIGQUIT']) process.on(signal, () => {});
+  process.on('SIGTERM', () => {
+    if (has('T')) return job.kill('SIGTERM');
+    release(options, hold);
+    process.removeAllListeners('SIGTERM').kill(process.pid, 'SIGTERM');
+  });
+  const job = startJob(command, { descriptors: inherited.filter((fd) => fd !== options.fd) });
+  try {
+    if (has('p') && job.pid !== undefined) writeFileSync(file, `${job.pid}\n`);
+  } catch (error) {
+    warn(`can't write the pid: ${codeOf(error)}`);
+  }
+
+  const { exitCode, signal, failure } = await job.ended;
+  release(options, hold);
+  if (failure)
+    throw new Exit(failure.code === 'EAGAIN' ? ExitCode.SystemError : 1, failure.message);
+  return signal ? ExitCode.Software : exitCode;
+}

@@ -1,0 +1,56 @@
+// Plain writes: process.stdout would make a pipe non-blocking for the job that shares it.
+import { writeFileSync } from 'node:fs';
+
+/** From sysexits.h, timeout(1) and the shell. */
+export const enum ExitCode {
+  Usage = 64,
+  DataError = 65,
+  NoInput = 66,
+  Unavailable = 69,
+  Software = 70,
+  SystemError = 71,
+  CannotCreate = 73,
+  Busy = 75,
+  TimedOut = 124,
+  CannotExecute = 126,
+  NotFound = 127,
+}
+
+/** Ends the command with a code, and with its message if it has one. */
+export class Exit extends Error {
+  constructor(
+    readonly code: number,
+    message: string = '',
+  ) {
+    super(message);
+  }
+}
+
+export function usageError(message: string): Exit {
+  return new Exit(ExitCode.Usage, message);
+}
+
+let speaker = 'kernlock';
+
+/** `flock` and `lockf` sign their messages as their originals do. */
+export function speakAs(name: string): void {
+  speaker = name;
+}
+
+export function write(fd: 1 | 2, text: string): void {
+  try {
+    writeFileSync(fd, text);
+  } catch {
+    // A closed stream must not cost the job its run, or its exit code.
+  }
+}
+
+/** Gives 0, the exit code of a command that only prints. */
+export function print(line: string): number {
+  write(1, `${line}\n`);
+  return 0;
+}
+
+export function warn(line: string): void {
+  write(2, `${speaker}: ${line}\n`);
+}
