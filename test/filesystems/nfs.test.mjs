@@ -80,6 +80,12 @@ for (const version of versions) {
       await withLock(server, () => assert.deepEqual([server, b].map(flockExit), [75, 75]));
     });
 
+    // If this fails, the kernel has closed the gap and docs/guarantees.md can drop the limit.
+    test('known limit: a plain flock on the server does not meet a client', async (t) => {
+      const { a, server } = views(version);
+      await withLock(a, () => flock(open(t, server), 'exclusive', noWait));
+    });
+
     test('a waiter gets the lock on its release', async () => {
       const { a, b, server } = views(version);
       for (const [first, second] of [
@@ -171,6 +177,13 @@ for (const version of versions) {
       assert.deepEqual(await state(b), [false, false, []]);
       assert.equal((await inspect(b)).abandoned, undefined);
       await withLock(a, async () => assert.deepEqual(await state(b), [true, true, []]), shared);
+    });
+
+    test('inspect sees a holder that left no record, from a client and from the server', async () => {
+      const { a, b, server } = views(version);
+      for (const path of [b, server]) {
+        await withLock(a, async () => assert.equal((await inspect(path)).locked, true, path));
+      }
     });
 
     test('the bridge excludes itself and old code on another mount', async () => {
