@@ -15,7 +15,7 @@ import { sideFileOf, type Bridge } from '../options';
 import { LockDirectory } from './lock-directory';
 import { isNoted, judgeOldOwner, LARGEST_NOTE, readStart } from './owner';
 
-export { LockDirectory, releaseAllDirectories } from './lock-directory';
+export { LockDirectory } from './lock-directory';
 
 const FIRST_POLL_MS = 2;
 const SLOWEST_POLL_MS = 100;

@@ -27,11 +27,24 @@ const NOT_EMPTY = ['ENOTEMPTY', 'EEXIST'];
 
 const held = new Set<LockDirectory>();
 
-export function releaseAllDirectories(): void {
+function releaseAll(): void {
   for (const directory of held) runSync(directory.release(true));
 }
 
-process.on('exit', releaseAllDirectories);
+/** The program's own exit listeners may still be working under the lock, so they go first. */
+function releaseAtExit(): void {
+  if (process.listeners('exit').at(-1) === releaseAtExit) return releaseAll();
+  // Microtasks still run after a natural end, and process.exit() ends in reallyExit.
+  queueMicrotask(releaseAll);
+  const ending = process as unknown as { reallyExit(code: number): void };
+  const reallyExit = ending.reallyExit.bind(process);
+  ending.reallyExit = (code): void => {
+    releaseAll();
+    reallyExit(code);
+  };
+}
+
+process.on('exit', releaseAtExit);
 
 export class LockDirectory {
   private readonly path: string;
@@ -76,7 +89,8 @@ export class LockDirectory {
     if (side !== undefined && this.bridge.staleMs > 60_000) {
       this.flush = setTimeout(() => fsync(side, () => {}), FLUSH_AFTER_MS).unref();
     }
-    held.add(this);
+    // The drop-in ends its own locks, on fatal signals too.
+    if (this.bridge.hasPidFile) held.add(this);
     return true;
   }
 
@@ -128,11 +142,14 @@ export class LockDirectory {
       throw new LockError('ENOTDIR', disk.caller.path, reason);
     }
     this.keepsNote = isNoted(yield* readStart(disk, this.sidePath, LARGEST_NOTE), found);
-    if (!this.keepsNote) {
+    if (this.keepsNote) {
+      // The drop-in writes no pid file, but it may follow a bridge holder that did.
+      if (!bridge.hasPidFile) yield* disk.attempt(['ENOENT'], 'unlink', `${this.path}/pid`);
+    } else {
       if (!(yield* judgeOldOwner(disk, bridge, found)).isDead) return false;
       // Once its pid file is gone, only the note would show that it is dead.
-      yield* this.note(found);
-      this.keepsNote = found.isDirectory();
+      if (bridge.hasPidFile) yield* this.note(found);
+      this.keepsNote = bridge.hasPidFile;
     }
     try {
       yield* this.remove(this.path);

@@ -35,7 +35,10 @@ export function* readStart(disk: Disk, path: string, bytes: number): Steps<strin
   );
   if (fd === undefined) return '';
   try {
-    return yield* disk.head(fd, bytes);
+    const buffer = Buffer.alloc(bytes);
+    const length = yield* disk.call('read', fd, buffer, 0, bytes, 0);
+    // Windows PowerShell's `$PID > pid` writes UTF-16.
+    return buffer.toString(buffer.readUInt16LE() === 0xfeff ? 'utf16le' : 'utf8', 0, length);
   } catch {
     return '';
   } finally {

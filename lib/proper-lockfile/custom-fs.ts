@@ -3,9 +3,24 @@
 import realFs, { type Stats } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { codeOf, type Steps } from '../core';
-import type { Held, Place } from './held';
+import { isFresh, type Held, type Place } from './held';
 
 type Method = (...args: unknown[]) => unknown;
+
+/** A directory that this process made. Its last mtime tells it from a successor. */
+interface Made {
+  mtime: number | undefined;
+  /** While it is, the mtime may be the old one or the new. */
+  isRefreshing: boolean;
+}
+
+interface Ledger {
+  made: Map<string, Made>;
+  /** Stale directories that some task is clearing. */
+  clearing: Set<string>;
+}
+
+const ledgers = new WeakMap<object, Ledger>();
 
 export class CustomFs {
   private constructor(
@@ -34,72 +49,107 @@ export class CustomFs {
     return answer![1];
   }
 
-  *stat(path: string): Steps<Stats | undefined> {
+  /** Undefined in place of the error `code`. */
+  private *attempt<Result>(
+    code: string,
+    name: string,
+    path: string,
+  ): Steps<Result | true | undefined> {
     try {
-      return yield* this.call<Stats>('stat', path);
+      return (yield* this.call<Result>(name, path)) ?? true;
     } catch (error) {
-      if (codeOf(error) === 'ENOENT') return undefined;
+      if (codeOf(error) === code) return undefined;
       throw error;
     }
   }
 
+  private stat(path: string): Steps<Stats | undefined> {
+    return this.attempt('ENOENT', 'stat', path) as Steps<Stats | undefined>;
+  }
+
+  /** Judged by the nearest folder that exists: the lock's own may come later, during the retries. */
   *reachesDisk(directory: string): Steps<boolean> {
     const folder = dirname(resolve(directory));
     const theirs = yield* this.stat(folder);
-    const real = realFs.statSync(folder, { throwIfNoEntry: false });
-    return real !== undefined && real.ino === theirs?.ino && real.dev === theirs.dev;
+    if (!theirs) return folder !== dirname(folder) && (yield* this.reachesDisk(folder));
+    try {
+      const real = realFs.statSync(folder);
+      return real.ino === theirs.ino && real.dev === theirs.dev;
+    } catch {
+      return false;
+    }
   }
 
-  /** A directory that this process holds is never stale. */
-  *isHeld({ directory, stale }: Place): Steps<boolean> {
-    const stats = yield* this.stat(directory);
-    if (!stats) return false;
-    return this.held().has(directory) || stats.mtime.getTime() >= Date.now() - stale;
+  *isHeld(place: Place): Steps<boolean> {
+    const stats = yield* this.stat(place.directory);
+    return stats !== undefined && this.isLive(stats, place);
   }
 
   *take(place: Place): Steps<Held | null> {
     const { directory } = place;
-    if (yield* this.isHeld(place)) return null;
-    const held = this.held();
-    if (claiming.has(directory)) return null;
-    claiming.add(directory);
-    try {
-      if (!held.has(directory) && (yield* this.stat(directory)))
-        yield* this.call('rmdir', directory);
-      yield* this.call('mkdir', directory);
-      held.add(directory);
-    } catch (error) {
-      if (codeOf(error) === 'EEXIST') return null;
-      throw error;
-    } finally {
-      claiming.delete(directory);
+    if (!(yield* this.attempt('EEXIST', 'mkdir', directory)) && !(yield* this.takeOver(place))) {
+      return null;
     }
+    const made: Made = {
+      mtime: (yield* this.stat(directory))?.mtime.getTime(),
+      isRefreshing: false,
+    };
+    this.ledger.made.set(directory, made);
     return {
-      isIntact: (): Steps<boolean> => new CustomFs(this.fs, false).refresh(directory),
-      release: (sync): Steps<void> => new CustomFs(this.fs, sync).remove(directory),
+      isIntact: (): Steps<boolean> => this.refresh(directory, made),
+      release: (sync): Steps<void> => new CustomFs(this.fs, sync).remove(directory, made),
     };
   }
 
-  private held(): Set<string> {
-    const held = heldByFs.get(this.fs) ?? new Set();
-    heldByFs.set(this.fs, held);
-    return held;
+  private get ledger(): Ledger {
+    let ledger = ledgers.get(this.fs);
+    if (!ledger) ledgers.set(this.fs, (ledger = { made: new Map(), clearing: new Set() }));
+    return ledger;
   }
 
-  private *refresh(directory: string): Steps<boolean> {
-    if (!(yield* this.stat(directory))) return false;
+  private *takeOver(place: Place): Steps<boolean> {
+    const { directory } = place;
+    const { clearing } = this.ledger;
+    if (clearing.has(directory)) return false;
+    clearing.add(directory);
+    try {
+      const stats = yield* this.stat(directory);
+      if (stats && this.isLive(stats, place)) return false;
+      if (stats) yield* this.attempt('ENOENT', 'rmdir', directory);
+      return (yield* this.attempt('EEXIST', 'mkdir', directory)) !== undefined;
+    } finally {
+      clearing.delete(directory);
+    }
+  }
+
+  /** A directory that this process holds is never stale. */
+  private isLive(stats: Stats, place: Place): boolean {
+    return this.ledger.made.has(place.directory) || isFresh(stats.mtime, place);
+  }
+
+  private *isOwn(directory: string, made: Made): Steps<boolean> {
+    const wasRefreshing = made.isRefreshing;
+    const stats = yield* this.stat(directory);
+    if (!stats || this.ledger.made.get(directory) !== made) return false;
+    return wasRefreshing || made.isRefreshing || stats.mtime.getTime() === made.mtime;
+  }
+
+  private *refresh(directory: string, made: Made): Steps<boolean> {
+    if (!(yield* this.isOwn(directory, made))) return false;
+    made.isRefreshing = true;
     yield* this.call('utimes', directory, new Date(), new Date());
+    // Read back, since the file system may round it.
+    made.mtime = (yield* this.stat(directory))?.mtime.getTime();
+    made.isRefreshing = false;
     return true;
   }
 
-  private *remove(directory: string): Steps<void> {
+  private *remove(directory: string, made: Made): Steps<void> {
+    const ledger = this.ledger.made;
     try {
-      if (yield* this.stat(directory)) yield* this.call('rmdir', directory);
+      if (yield* this.isOwn(directory, made)) yield* this.attempt('ENOENT', 'rmdir', directory);
     } finally {
-      this.held().delete(directory);
+      if (ledger.get(directory) === made) ledger.delete(directory);
     }
   }
 }
-
-const heldByFs = new WeakMap<object, Set<string>>();
-const claiming = new Set<string>();

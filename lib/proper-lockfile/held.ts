@@ -1,10 +1,10 @@
 // The drop-in's lock on the real disk: the bridge, with an empty directory.
 import { dirname, sep } from 'node:path';
 import { acquire } from '../acquire';
-import { releaseAllDirectories } from '../bridge';
-import { absolute, Caller, codeOf, isWindows, type Steps } from '../core';
+
+import { Caller, codeOf, Disk, isWindows, type Steps } from '../core';
 import { examine } from '../holders';
-import { sideFileOf, toRequest, type Request } from '../options';
+import { toRequest, type Request } from '../options';
 
 export interface Place {
   /** The canonical path of what is locked. */
@@ -13,28 +13,26 @@ export interface Place {
   stale: number;
 }
 
+export function isFresh(mtime: Date, { stale }: Place): boolean {
+  return mtime.getTime() >= Date.now() - stale;
+}
+
 export interface Held {
   isIntact(): Steps<boolean>;
   release(sync: boolean): Steps<void>;
 }
 
 function requestFor({ file, directory, stale }: Place, timeout: number): Request {
-  const request = toRequest(directory, timeout, 0);
-  const bridge = { directory: absolute(directory), staleMs: stale, hasPidFile: false };
+  const request = toRequest(directory, { timeout, legacyMkdir: true }, 0);
+  const bridge = { directory: request.bridge!.directory, staleMs: stale, hasPidFile: false };
   // Callers delete and recreate a target that has the lock inside, so its own name is guarded too.
   const isInside = !isWindows && bridge.directory.startsWith(file + sep);
   const anchor = isInside ? Buffer.byteLength(dirname(file).replace(/\/$/, '')) + 1 : 0;
-  return { ...request, file: sideFileOf(bridge), bridge, anchor };
+  return { ...request, bridge, anchor };
 }
-
-let watchesSignals = false;
 
 /** Null if it stayed busy. */
 export function* takeOnDisk(place: Place, timeout: number, sync: boolean): Steps<Held | null> {
-  if (!watchesSignals) {
-    watchesSignals = true;
-    (require('signal-exit') as typeof import('signal-exit')).onExit(releaseAllDirectories);
-  }
   try {
     const hold = yield* acquire(requestFor(place, timeout), sync, true);
     return (
@@ -51,6 +49,10 @@ export function* takeOnDisk(place: Place, timeout: number, sync: boolean): Steps
 }
 
 export function* isHeldOnDisk(place: Place, sync: boolean): Steps<boolean> {
-  const { state } = yield* examine(new Caller(place.directory, sync), requestFor(place, 0));
-  return state.locked === true;
+  const caller = new Caller(place.directory, sync);
+  const { locked } = (yield* examine(caller, requestFor(place, 0))).state;
+  if (locked !== null) return locked;
+  // Where the kernel can't be asked, a live holder still keeps its directory fresh.
+  const found = yield* new Disk(caller, false).look(place.directory);
+  return found !== undefined && isFresh(found.mtime, place);
 }

@@ -1,13 +1,15 @@
 // proper-lockfile's three operations, with its results, codes and messages.
-import { resolve } from 'node:path';
+import { resolve, sep } from 'node:path';
 import { clearInterval, setInterval } from 'node:timers';
-import { Caller, Disk, isInLocalFolder, now, runAsync, type Steps } from '../core';
+import { Caller, codeOf, Disk, isInLocalFolder, now, runAsync, runSync, type Steps } from '../core';
 import { CustomFs } from './custom-fs';
 import { isHeldOnDisk, takeOnDisk, type Held, type Place } from './held';
-import { scheduleOf } from './retries';
+import { asksForRetries, scheduleOf } from './retries';
 import type { CheckOptions, LockOptions, UnlockOptions } from './types';
 
 const LONGEST_INTERVAL_MS = 2 ** 31 - 1;
+/** No retry can give a file system locks. */
+const CANNOT_LOCK = ['ENOLCK', 'ENOSYS', 'ENOTSUP', 'EOPNOTSUPP'];
 
 export interface Entry {
   file: string;
@@ -16,13 +18,19 @@ export interface Entry {
   isReleased: boolean;
 }
 
+/** The latest entry for each file. One file has several if `lockfilePath` or `fs` differ. */
 const entries = new Map<string, Entry>();
+const unreleased = new Set<Entry>();
+let watchesExit = false;
 
 function failure(code: string, message: string): Error {
   return Object.assign(new Error(message), { code });
 }
 
-function* canonical(file: string, options: UnlockOptions, sync: boolean): Steps<string> {
+function* canonical(file: string, options: LockOptions, sync: boolean): Steps<string> {
+  if (sync && asksForRetries(options.retries)) {
+    throw failure('ESYNC', 'Cannot use retries with the sync api');
+  }
   const resolved = resolve(file);
   // As in the original, an explicit `undefined` turns this off.
   if ('realpath' in options && !options.realpath) return resolved;
@@ -32,13 +40,21 @@ function* canonical(file: string, options: UnlockOptions, sync: boolean): Steps<
   return yield* new Disk(new Caller(file, sync, Infinity), isLocal).call('realpath', resolved);
 }
 
+/** A `lockfilePath` inside the target is spelled from `file`, by which it is known to be inside. */
+function directoryFor(given: string, file: string, { lockfilePath }: CheckOptions): string {
+  if (!lockfilePath) return `${file}.lock`;
+  const [target, directory] = [resolve(given), resolve(lockfilePath)];
+  const isRespelled = target !== file && directory.startsWith(target + sep);
+  return isRespelled ? file + directory.slice(target.length) : lockfilePath;
+}
+
 function* locate(
   given: string,
   options: CheckOptions,
   sync: boolean,
 ): Steps<[Place, CustomFs | undefined]> {
   const file = yield* canonical(given, options, sync);
-  const directory = options.lockfilePath || `${file}.lock`;
+  const directory = directoryFor(given, file, options);
   const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
   const custom = CustomFs.of(options.fs, sync);
   const isApart = custom && !(yield* custom.reachesDisk(directory));
@@ -60,7 +76,8 @@ function* takeWithRetries(
       const held = yield* custom ? custom.take(place) : takeOnDisk(place, timeLeft, sync);
       if (held || !custom || timeLeft === 0) return held;
     } catch (error) {
-      if (timeLeft === 0) throw error;
+      const isFinal = error instanceof TypeError || CANNOT_LOCK.includes(codeOf(error) ?? '');
+      if (timeLeft === 0 || isFinal) throw error;
     }
     yield* caller.sleep(Math.min(caller.deadline, now() + (pauses[attempt] ?? pauses.at(-1)!)));
   }
@@ -69,8 +86,25 @@ function* takeWithRetries(
 function* end(entry: Entry, sync: boolean): Steps<void> {
   entry.isReleased = true;
   clearInterval(entry.watch);
+  unreleased.delete(entry);
   if (entries.get(entry.file) === entry) entries.delete(entry.file);
   yield* entry.held.release(sync);
+}
+
+function endAll(): void {
+  for (const entry of unreleased) {
+    try {
+      runSync(end(entry, true));
+    } catch {
+      // A custom fs may have no sync calls.
+    }
+  }
+}
+
+function watchExit(): void {
+  watchesExit = true;
+  // Last, since the program's own exit handlers may still be working under the lock.
+  (require('signal-exit') as typeof import('signal-exit')).onExit(endAll, { alwaysLast: true });
 }
 
 async function checkOn(entry: Entry, place: Place, options: LockOptions): Promise<void> {
@@ -90,14 +124,10 @@ async function checkOn(entry: Entry, place: Place, options: LockOptions): Promis
 }
 
 export function* lock(given: string, options: LockOptions, sync: boolean): Steps<Entry> {
-  const { retries } = options;
-  const count =
-    typeof retries === 'object' ? retries && 'retries' in retries && retries.retries : retries;
-  if (sync && Number(count) > 0) throw failure('ESYNC', 'Cannot use retries with the sync api');
-
   const [place, custom] = yield* locate(given, options, sync);
   const { file, stale } = place;
-  const held = yield* takeWithRetries(place, custom, sync ? 0 : retries, sync);
+  if (!watchesExit) watchExit();
+  const held = yield* takeWithRetries(place, custom, sync ? 0 : options.retries, sync);
   if (!held) throw Object.assign(failure('ELOCKED', 'Lock file is already being held'), { file });
 
   const update = Math.max(
@@ -107,6 +137,7 @@ export function* lock(given: string, options: LockOptions, sync: boolean): Steps
   const watch = setInterval(() => void checkOn(entry, place, options), update).unref();
   const entry: Entry = { file, held, watch, isReleased: false };
   entries.set(file, entry);
+  unreleased.add(entry);
   return entry;
 }
 

@@ -16,7 +16,9 @@ export function scheduleOf(given: LockOptions['retries']): Schedule {
   if (!given) return NO_RETRIES;
   if (Array.isArray(given)) return { pauses: given, total: sum(given) };
   const options: RetryOptions = typeof given === 'number' ? { retries: given } : given;
-  const { retries = 10, factor = 2, minTimeout = 1000, maxTimeout = Infinity } = options;
+  // As in the `retry` package, an explicit `undefined` is no retries.
+  const { retries = 0 } = { retries: 10, ...options };
+  const { factor = 2, minTimeout = 1000, maxTimeout = Infinity } = options;
   if (minTimeout > maxTimeout) throw new Error('minTimeout is greater than maxTimeout');
 
   const length = Math.min(Math.max(retries, options.forever ? 1 : 0), MOST_PAUSES);
@@ -27,4 +29,9 @@ export function scheduleOf(given: LockOptions['retries']): Schedule {
   const rest = retries > length ? (retries - length) * Math.max(pauses.at(-1)!, 1) : 0;
   const total = options.forever ? Infinity : sum(pauses) + rest;
   return { pauses, total: Math.min(total, options.maxRetryTime || Infinity) };
+}
+
+/** As in the original, only a count is refused; the sync calls ignore the other forms. */
+export function asksForRetries(given: LockOptions['retries']): boolean {
+  return Number(typeof given === 'object' ? (given as RetryOptions | null)?.retries : given) > 0;
 }
