@@ -1,0 +1,2 @@
+import lockfile = require('kernlock/proper-lockfile');
+export = lockfile;
