@@ -94,7 +94,9 @@ Status renameWithoutReplacing(const char* from, const char* to) {
 }
 
 bool isLocal(File file, const Identity&) {
-  FILE_REMOTE_PROTOCOL_INFO remote;
+  FILE_REMOTE_PROTOCOL_INFO remote = {};
+  remote.StructureVersion = 2;
+  remote.StructureSize = sizeof remote;
   return !GetFileInformationByHandleEx(handleOf(file), FileRemoteProtocolInfo, &remote,
                                        sizeof remote);
 }

@@ -10,12 +10,6 @@ constexpr Range kLockByte = {INT64_MAX - 4, 1};
 constexpr Range kWriterWitness = {INT64_MAX - 3, 1};
 constexpr Range kReaderWitness = {INT64_MAX - 2, 1};
 
-bool canLock(File file, Range range, Mode mode) {
-  if (lockRange(file, range, mode, false) != kOk) return false;
-  lockRange(file, range, Mode::kUnlock, false);
-  return true;
-}
-
 // Handles are synchronous, as Node's are: a wait blocks its thread until interrupt() cancels it.
 BOOL change(File file, Range range, Mode mode, bool wait) {
   int64_t length = range.length != 0 ? range.length : kLockByte.start - range.start;
@@ -29,6 +23,16 @@ BOOL change(File file, Range range, Mode mode, bool wait) {
   return LockFileEx(handleOf(file), flags, 0, low, high, &at);
 }
 
+Status changeOnce(File file, Range range, Mode mode, bool wait) {
+  return statusOf(change(file, range, mode, wait));
+}
+
+bool canLock(File file, Range range, Mode mode) {
+  if (changeOnce(file, range, mode, false) != kOk) return false;
+  changeOnce(file, range, Mode::kUnlock, false);
+  return true;
+}
+
 // The mode that this handle holds the file in. Its witness is unlocked in finding out.
 Mode dropWitness(File file) {
   if (change(file, kWriterWitness, Mode::kUnlock, false)) return Mode::kExclusive;
@@ -37,23 +41,32 @@ Mode dropWitness(File file) {
 
 }  // namespace
 
+// Locks on one range pile up here, where POSIX replaces them. Each unlock removes one, the
+// exclusive one first.
 Status lockRange(File file, Range range, Mode mode, bool wait) {
-  if (change(file, range, mode, wait)) return kOk;
-  return GetLastError() == ERROR_NOT_LOCKED ? kOk : lastStatus();
+  if (mode == Mode::kUnlock) {
+    while (change(file, range, mode, false)) continue;
+    // Wine calls "not locked" a lock violation.
+    return GetLastError() == ERROR_NOT_LOCKED || lastStatus() == kBusy ? kOk : lastStatus();
+  }
+  Status status = changeOnce(file, range, mode, wait);
+  // Adding one more and removing one turns an exclusive lock into a shared one, with no gap.
+  if (status == kOk && mode == Mode::kShared) canLock(file, range, Mode::kShared);
+  return status;
 }
 
 // As with flock, asking again changes nothing, and changing mode lets go first.
 Status lockFile(File file, Mode mode, bool wait) {
   Mode held = dropWitness(file);
   if (held != mode) {
-    if (held != Mode::kUnlock) lockRange(file, kLockByte, Mode::kUnlock, false);
-    Status status = mode == Mode::kUnlock ? kOk : lockRange(file, kLockByte, mode, wait);
+    if (held != Mode::kUnlock) changeOnce(file, kLockByte, Mode::kUnlock, false);
+    Status status = mode == Mode::kUnlock ? kOk : changeOnce(file, kLockByte, mode, wait);
     if (status != kOk) return status;
   }
   if (mode == Mode::kUnlock) return kOk;
   // Only a probe can be in the way, and only for a moment.
   Range witness = mode == Mode::kExclusive ? kWriterWitness : kReaderWitness;
-  while (lockRange(file, witness, mode, true) == -EINTR) continue;
+  while (changeOnce(file, witness, mode, true) == -EINTR) continue;
   return kOk;
 }
 

@@ -12,8 +12,14 @@ HANDLE job = nullptr;
 
 Status keepDescendants(bool keep) {
   if (!job) {
-    job = CreateJobObjectW(nullptr, nullptr);
-    if (!job || !AssignProcessToJobObject(job, GetCurrentProcess())) return lastStatus();
+    HANDLE made = CreateJobObjectW(nullptr, nullptr);
+    if (!made) return lastStatus();
+    Status status = statusOf(AssignProcessToJobObject(made, GetCurrentProcess()));
+    if (status != kOk) {
+      CloseHandle(made);
+      return status;
+    }
+    job = made;
   }
   JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {};
   limits.BasicLimitInformation.LimitFlags = keep ? JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE : 0;
@@ -22,6 +28,7 @@ Status keepDescendants(bool keep) {
 }
 
 std::vector<int> keptDescendants() {
+  if (!job) return {};  // A null handle would list whichever job this process was started in.
   std::vector<ULONG_PTR> space(kMostListed);
   auto* list = reinterpret_cast<JOBOBJECT_BASIC_PROCESS_ID_LIST*>(space.data());
   QueryInformationJobObject(job, JobObjectBasicProcessIdList, list, kMostListed * sizeof(ULONG_PTR),

@@ -35,6 +35,7 @@ inline Status lastStatus() {
       return -EEXIST;
     case ERROR_INVALID_HANDLE:
       return -EBADF;
+    case ERROR_INVALID_LOCK_RANGE:
     case ERROR_INVALID_NAME:
     case ERROR_INVALID_PARAMETER:
       return -EINVAL;

@@ -1,0 +1,128 @@
+// Usage: node scripts/matrix/run.mjs [--portable] [--match PATTERN] [NAME...]
+// Runs the tests against the committed prebuilds on each runtime that Linux can host.
+// `--portable` runs test/portable alone, and `--match` picks among its tests.
+import { spawnSync } from 'node:child_process';
+import {
+  closeSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { cache, root } from './downloads.mjs';
+import { bun, deno, node, otherArch, windowsNode, wine } from './runtimes.mjs';
+
+const TIME_LIMIT_MS = 20 * 60_000;
+const FONT_WARNING = /^Wine cannot find the FreeType[^]*?freetype\.org\n/gm;
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { portable: { type: 'boolean' }, match: { type: 'string' } },
+});
+const portableSuite = ['test/portable/run.mjs', ...(flags.match ? [flags.match] : [])];
+const isPortableOnly = flags.portable || flags.match !== undefined;
+
+function run({ words: [program, ...words], env }, args, options) {
+  const { status } = spawnSync(program, [...words, ...args], {
+    env: { ...process.env, PREBUILDS_ONLY: '1', ...env },
+    stdio: ['ignore', 'inherit', 'inherit'],
+    timeout: TIME_LIMIT_MS,
+    ...options,
+  });
+  return status === 0;
+}
+
+/** Copies the checkout without build/, which a test that clears its environment would load. */
+function copyCheckout(folder) {
+  const left = new Set(['.cache', '.git', 'build', 'node_modules']);
+  for (const name of readdirSync(root).filter((name) => !left.has(name))) {
+    const filter = (path) => !path.endsWith('node_modules');
+    cpSync(join(root, name), join(folder, name), { recursive: true, filter });
+  }
+  symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
+}
+
+function onLinux(launcher, ...suites) {
+  const cwd = mkdtempSync(join(tmpdir(), 'kernlock-matrix-'));
+  try {
+    copyCheckout(cwd);
+    const chosen = isPortableOnly ? suites.slice(0, 1) : suites;
+    return chosen.map((args) => run(launcher, args, { cwd })).every(Boolean);
+  } finally {
+    rmSync(cwd, { recursive: true, force: true });
+  }
+}
+
+function onNode({ words }) {
+  // Tests also start `node` by name.
+  const env = { PATH: `${dirname(words[0])}:${process.env.PATH}` };
+  return onLinux({ words, env }, portableSuite, ['scripts/test.mjs']);
+}
+
+function onWindows() {
+  const prefix = join(cache, 'wine-prefix');
+  const drive = join(prefix, 'drive_c');
+  const launcher = wine(prefix);
+  const log = join(cache, 'wine.log');
+  // Windows Node can't write to a Unix pipe.
+  const runLogged = (args, cwd) => {
+    const output = openSync(log, 'w');
+    const passed = run(launcher, args, { cwd, stdio: ['ignore', output, output] });
+    closeSync(output);
+    if (cwd || !passed) process.stdout.write(readFileSync(log, 'utf8').replace(FONT_WARNING, ''));
+    return passed;
+  };
+  try {
+    if (!existsSync(join(drive, 'node.exe'))) {
+      mkdirSync(join(drive, 'windows/system32'), { recursive: true });
+      cpSync(launcher.zlib, join(drive, 'windows/system32/zlib1.dll'));
+      if (!runLogged(['winecfg', '-v', 'win10'])) return false;
+      cpSync(windowsNode(), join(drive, 'node.exe'));
+    }
+    const checkout = join(drive, 'kernlock');
+    rmSync(checkout, { recursive: true, force: true });
+    copyCheckout(checkout);
+    return runLogged(['C:\\node.exe', ...portableSuite], checkout);
+  } finally {
+    run({ ...launcher, words: launcher.server }, ['--kill']);
+  }
+}
+
+const matrix = {
+  node: () => onNode({ words: [process.execPath] }),
+  newest: () => onNode(node(26)),
+  qemu: () => onLinux(node(22, otherArch), portableSuite),
+  musl: () => onLinux(bun('musl'), portableSuite),
+  wine: onWindows,
+  bun: () => onLinux(bun('glibc'), portableSuite),
+  deno: () => onLinux(deno(), ['run', '-A', ...portableSuite]),
+};
+
+const names = positionals.length > 0 ? positionals : Object.keys(matrix);
+const unknown = names.find((name) => !Object.hasOwn(matrix, name));
+if (unknown) {
+  console.error(`No runtime is named ${unknown}. Choose from: ${Object.keys(matrix).join(', ')}`);
+  process.exit(64);
+}
+
+const results = names.map((name) => {
+  console.log(`\n== ${name}`);
+  const startedAt = Date.now();
+  let passed = false;
+  try {
+    passed = matrix[name]();
+  } catch (error) {
+    console.error(error.message);
+  }
+  if (!passed) process.exitCode = 1;
+  const seconds = Math.round((Date.now() - startedAt) / 1000);
+  return `${name.padEnd(8)}${passed ? 'passed' : 'FAILED'}  ${seconds} s`;
+});
+console.log(`\n${results.join('\n')}`);

@@ -1,0 +1,124 @@
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { tryLock } from 'kernlock';
+import { afterTest, command, holder, root, start, unlessPosix } from '../support/index.mjs';
+import { test, unlessWindows } from './suite.mjs';
+import { becomesFree, lockPath } from './support.mjs';
+
+const kernlock = (t, ...args) => start(t, process.execPath, [command, ...args]);
+const exitCode = async (program) => (await program.ended).code;
+const status = (path) => [process.execPath, command, 'status', path];
+
+/** Runs a job whose detached child holds `witness` for as long as it lives. */
+async function runFamily(t, options, role = []) {
+  const path = lockPath(t);
+  const witness = `${path}.witness`;
+  const job = [process.execPath, join(root, 'test/portable/job.cjs'), witness, ...role];
+  const wrapper = kernlock(t, 'run', ...options, path, '--', ...job);
+  const pid = Number(await wrapper.line());
+  afterTest(t, async () => {
+    const held = await tryLock(witness);
+    await held?.release();
+    if (!held) process.kill(pid, 'SIGKILL');
+    await becomesFree(witness);
+  });
+  return { path, witness, wrapper, pid };
+}
+
+test('run holds the lock for its job, passes on the exit code and logs it', async (t) => {
+  const path = lockPath(t);
+  const log = `${path}.log`;
+  const wrapper = kernlock(
+    t,
+    'run',
+    '--label',
+    'nightly',
+    '--log',
+    log,
+    path,
+    '--',
+    ...status(path),
+  );
+  assert.equal(await exitCode(wrapper), 75);
+  const { status: outcome, label } = JSON.parse(readFileSync(log, 'utf8'));
+  assert.deepEqual([outcome, label], ['failed', 'nightly']);
+  assert.equal(await exitCode(kernlock(t, 'status', path)), 0);
+});
+
+test('run, flock and lockf skip a busy lock, each with its own code', async (t) => {
+  const path = lockPath(t);
+  await holder(t, path);
+  const job = ['kernlock-no-such-job'];
+  assert.equal(await exitCode(kernlock(t, 'run', '--quiet', '--no-wait', path, '--', ...job)), 75);
+  assert.equal(await exitCode(kernlock(t, 'flock', '-n', path, ...job)), 1);
+  assert.equal(await exitCode(kernlock(t, 'lockf', '-s', '-t', '0', path, ...job)), 75);
+});
+
+test('flock keeps its file after the job, and lockf removes it', async (t) => {
+  const path = lockPath(t);
+  assert.equal(await exitCode(kernlock(t, 'flock', path, ...status(path))), 75);
+  assert.equal(existsSync(path), true);
+  assert.equal(await exitCode(kernlock(t, 'lockf', path, ...status(path))), 75);
+  assert.equal(existsSync(path), false);
+});
+
+test('run exits 127 for a missing program', async (t) => {
+  assert.equal(await exitCode(kernlock(t, 'run', lockPath(t), '--', 'kernlock-no-such-job')), 127);
+});
+
+test('a job that asks for the lock of its own wrapper is refused', async (t) => {
+  const path = lockPath(t);
+  const inner = [process.execPath, command, 'run', path, '--', ...status(path)];
+  assert.equal(await exitCode(kernlock(t, 'run', path, '--', ...inner)), 73);
+});
+
+test('run --legacy-mkdir holds the directory for its job', async (t) => {
+  const path = lockPath(t);
+  const job = [...status(path), '--legacy-mkdir'];
+  assert.equal(await exitCode(kernlock(t, 'run', '--legacy-mkdir', path, '--', ...job)), 75);
+  assert.equal(existsSync(path), false);
+});
+
+test('a child that the job leaves lives on, without the lock', async (t) => {
+  const { path, witness, wrapper } = await runFamily(t, []);
+  assert.equal(await exitCode(wrapper), 0);
+  await becomesFree(path);
+  assert.equal(await tryLock(witness, 500), null);
+});
+
+test(
+  '--kill-leftovers ends a detached child',
+  { skip: process.platform === 'darwin' && 'macOS loses sight of orphans' },
+  async (t) => {
+    const { witness, wrapper } = await runFamily(t, ['--kill-leftovers']);
+    assert.equal(await exitCode(wrapper), 0);
+    await becomesFree(witness);
+  },
+);
+
+test('--max-runtime ends the job and its children', async (t) => {
+  const { path, witness, wrapper } = await runFamily(t, ['--max-runtime', '8s'], ['stay']);
+  assert.equal(await exitCode(wrapper), 124);
+  await becomesFree(witness);
+  await becomesFree(path);
+});
+
+test('the job keeps the lock when its wrapper is killed', { skip: unlessPosix }, async (t) => {
+  const path = lockPath(t);
+  const job = ['sh', '-c', 'echo $$; exec sleep 120'];
+  const wrapper = kernlock(t, 'run', path, '--', ...job);
+  const pid = Number(await wrapper.line());
+  await wrapper.kill();
+  const held = await tryLock(path);
+  process.kill(pid, 'SIGKILL');
+  assert.equal(held, null);
+  await becomesFree(path);
+});
+
+test('the job and its children end with a killed wrapper', { skip: unlessWindows }, async (t) => {
+  const { path, witness, wrapper } = await runFamily(t, [], ['stay']);
+  await wrapper.kill();
+  await becomesFree(witness);
+  await becomesFree(path);
+});

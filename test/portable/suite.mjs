@@ -1,0 +1,41 @@
+// The least of node:test that test/support needs, for runtimes that have none of their own.
+const TIME_LIMIT_MS = 120_000;
+const tests = [];
+
+export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
+
+export function test(name, ...rest) {
+  tests.push({ name, body: rest.at(-1), skip: rest.length > 1 && rest[0].skip });
+}
+
+async function runOne(body) {
+  const cleanUps = [];
+  let timer;
+  const tooLong = new Promise((_, reject) => {
+    timer = setTimeout(() => reject(new Error('the test did not end')), TIME_LIMIT_MS);
+  });
+  try {
+    await Promise.race([body({ after: (step) => cleanUps.push(step) }), tooLong]);
+  } finally {
+    clearTimeout(timer);
+    for (const step of cleanUps) await step();
+  }
+}
+
+/** Runs the tests whose names match, one at a time, and tells whether all of them passed. */
+export async function runTests(pattern) {
+  const counts = { passed: 0, failed: 0, skipped: 0 };
+  for (const { name, body, skip } of tests.filter(({ name }) => pattern.test(name))) {
+    const startedAt = Date.now();
+    try {
+      if (!skip) await runOne(body);
+      console.log(skip ? `skip ${name}: ${skip}` : `ok   ${name} (${Date.now() - startedAt} ms)`);
+      counts[skip ? 'skipped' : 'passed']++;
+    } catch (error) {
+      console.log(`FAIL ${name}\n${error?.stack ?? error}`);
+      counts.failed++;
+    }
+  }
+  console.log(`${counts.passed} passed, ${counts.failed} failed, ${counts.skipped} skipped`);
+  return counts.failed === 0 && counts.passed > 0;
+}
