@@ -1,17 +1,6 @@
 // The one way to a path lock, for the library, the command and the drop-in alike.
 import type { LockDirectory } from './bridge';
-import {
-  Caller,
-  codeOf,
-  Contender,
-  Disk,
-  isInLocalFolder,
-  LockError,
-  quote,
-  targetFor,
-  type KernelLock,
-  type Steps,
-} from './core';
+import { Caller, Contender, refuseIfStopped, targetFor, type KernelLock, type Steps } from './core';
 import type { HolderRecord } from './evidence';
 import { busyError, holdersAround } from './holders';
 import { bridge, evidence } from './lazy';
@@ -33,19 +22,6 @@ export class Hold {
     yield* this.directory ? this.directory.release(sync) : this.kernel.release(sync);
     this.contender.release();
   }
-}
-
-function* refuseIfStopped(caller: Caller, stopFile: string): Steps<void> {
-  const disk = new Disk(caller, isInLocalFolder(stopFile));
-  try {
-    if (!(yield* disk.look(stopFile))) return;
-  } catch (error) {
-    if (error instanceof LockError || caller.signal?.aborted) throw error;
-    const reason = `its stop file ${quote(stopFile)} can't be looked for. Check that path`;
-    throw new LockError(codeOf(error) ?? 'EIO', caller.path, reason);
-  }
-  const reason = `the stop file ${quote(stopFile)} exists. Remove it to run again`;
-  throw new LockError('ESTOPPED', caller.path, reason);
 }
 
 function* onBusy(request: Request, contender: Contender): Steps<void> {

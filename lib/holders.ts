@@ -1,5 +1,13 @@
 // Saying who has a lock, from all that can be asked.
-import { Caller, LockError, runAsync, type Contender, type Holder, type Steps } from './core';
+import {
+  Caller,
+  LockError,
+  runAsync,
+  setImmediate,
+  type Contender,
+  type Holder,
+  type Steps,
+} from './core';
 import { bridge, evidence } from './lazy';
 import type { Request } from './options';
 import type { LockState } from './types';
@@ -11,7 +19,7 @@ export interface Findings {
 }
 
 export function* examine(caller: Caller, request: Request): Steps<Findings> {
-  const state = yield* evidence().inspect(caller, request.file);
+  const state = yield* evidence().inspect(caller, request.file, request.anchor);
   const old = request.bridge && (yield* bridge().findOldHolder(caller, request.bridge));
   if (!old) return { state };
   const holders = [old.holder];
@@ -34,8 +42,7 @@ function* findings(request: Request, sync: boolean): Steps<Findings> {
   const { file } = request;
   let look = upcoming.get(file);
   if (!look) {
-    const timers = require('node:timers/promises') as typeof import('node:timers/promises');
-    look = timers.setImmediate().then(() => {
+    look = new Promise((resolve) => setImmediate(resolve)).then(() => {
       upcoming.delete(file);
       return runAsync(examineOrShrug(request, false));
     });

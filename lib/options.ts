@@ -190,6 +190,7 @@ export function toDescriptorRequest(
     mode: toMode(mode),
     range: isRange ? toRange(options) : WHOLE_FILE,
     timeout: milliseconds('timeout', options.timeout, Infinity),
-    signal: options.signal,
+    // An unlock never waits, and often runs in a `finally` after the abort.
+    signal: mode === 'unlock' ? undefined : options.signal,
   };
 }

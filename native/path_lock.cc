@@ -124,7 +124,10 @@ Status PathLock::probe(Order order) {
   Status status = open(order);
   bool missing = status == -ENOENT || status == kDangling;
   // A deleted file may still have a holder.
-  if (missing) status = guardNames();
+  if (missing) {
+    status = guardNames();
+    local_ = status == kOk && guard_.size() > 0 && guard_.isLocal();
+  }
   if (status == -ENOENT) return kOk;
   if (status != kOk) return status;
   if (guard_.conflicts(Mode::kShared)) return kBusy;

@@ -70,12 +70,12 @@ Status PathLock::guardNames() {
   if (status == kOk && anchor_ != 0) status = guard_.add(path(), anchor_);
 
   // The volume itself says how it folds names: the first spelling that finds this file stands
-  // for all of them.
+  // for all of them. A probe of a missing file takes the first that is missing too.
   const char* end = path() + paths_.size();
   for (const char* other = path(); status == kOk && (other += strlen(other) + 1) < end;) {
     os::Identity found;
-    if (file_ == os::kNoFile || os::identify(other, true, &found) != kOk) continue;
-    if (!(found == identity_)) continue;
+    Status sought = os::identify(other, true, &found);
+    if (file_ == os::kNoFile ? sought != -ENOENT : sought != kOk || !(found == identity_)) continue;
     status = guard_.add(other, splitOf(other));
     break;
   }

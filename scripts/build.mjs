@@ -13,6 +13,10 @@ const parts = ['core', 'evidence', 'bridge', 'proper-lockfile', 'cli'];
 const dropInNames =
   '0 && (module.exports = { lock, lockSync, unlock, unlockSync, check, checkSync });\n';
 
+// In an ES module bundle, the first `require` would fail before the loader could explain.
+const bundleCheck = `"use strict";
+if (typeof __dirname === 'undefined') throw new Error("kernlock has a native module, so it can't be bundled. Leave it out (esbuild --external:kernlock) and install it beside the bundle.");`;
+
 const keepPartsApart = {
   name: 'keep-parts-apart',
   setup(bundler) {
@@ -34,6 +38,7 @@ const { outputFiles } = await build({
   packages: 'external',
   platform: 'node',
   target: 'node20',
+  banner: { js: bundleCheck },
   plugins: [keepPartsApart],
   write: false,
 });

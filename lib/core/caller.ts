@@ -1,4 +1,4 @@
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { clearTimeout, setImmediate, setTimeout } from './timers';
 import type { Steps } from './steps';
 
 /** How long a file system may take over one answer, however short the timeout. */
@@ -18,9 +18,11 @@ function sleepersOn(signal: AbortSignal): Set<Caller> {
   if (known) return known;
   const sleepers = new Set<Caller>();
   sleepersBySignal.set(signal, sleepers);
-  signal.addEventListener('abort', () => sleepers.forEach((caller) => caller.wake()), {
-    once: true,
-  });
+  const wakeAll = (): void => sleepers.forEach((caller) => caller.wake());
+  // From Node 20.5. Unlike a plain listener, it runs even if another stops the event.
+  const { addAbortListener } = require('node:events') as Partial<typeof import('node:events')>;
+  if (addAbortListener) addAbortListener(signal, wakeAll);
+  else signal.addEventListener('abort', wakeAll);
   return sleepers;
 }
 

@@ -4,6 +4,7 @@ import { refuseLocalOnlyMount } from './mounts';
 import { Action, Mode, native, Status, type LockId, type Offset } from './native';
 import { discard, offThread } from './orders';
 import type { Steps } from './steps';
+import { isTurnOverdue, nextTurn } from './turns';
 
 export interface Range {
   start: Offset;
@@ -27,6 +28,9 @@ export function* lockDescriptor(
   mode: Mode,
   range: Range,
 ): Steps<boolean> {
+  if (!caller.sync && mode !== Mode.Unlock && isTurnOverdue(caller, caller.startedAt)) {
+    yield* nextTurn(caller);
+  }
   caller.signal?.throwIfAborted();
   let status = native.runOnDescriptor(fd, Action.Try, mode, range.start, range.length);
   if (status === Status.Ok) return true;
@@ -46,7 +50,8 @@ export function* lockDescriptor(
       status = yield* offThread(caller, id, Action.Wait, mode, caller.deadline);
       if (status === Status.Cancelled || status === Status.Running) status = Status.Busy;
     }
-    if (mode !== Mode.Unlock || status !== Status.Ok) caller.signal?.throwIfAborted();
+    // Undoing a range would also unlock what was held in it before, so there a grant beats an abort.
+    if (range === WHOLE_FILE || status !== Status.Ok) caller.signal?.throwIfAborted();
     if (status === Status.Ok || status === Status.Busy) return status === Status.Ok;
     throw statusError(status, caller.path);
   } catch (error) {

@@ -7,6 +7,7 @@ interface Calls {
   close(fd: number): void;
   fchmod(fd: number, mode: number): void;
   fstat(fd: number, options: { bigint: true }): BigIntStats;
+  fsync(fd: number): void;
   ftruncate(fd: number): void;
   lstat(path: string, options: { bigint: true; throwIfNoEntry: false }): BigIntStats | undefined;
   mkdir(path: string, mode: number): void;

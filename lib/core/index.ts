@@ -14,7 +14,7 @@ export {
   type Holder,
 } from './errors';
 export type { KernelLock } from './kernel-lock';
-export { deviceName, mounts, refuseLocalOnlyMount } from './mounts';
+export { deviceName, localOnlyOption, mounts } from './mounts';
 export { Action, Flag, isWindows, Mode, native, Status, type LockId } from './native';
 export { discard, offThread } from './orders';
 export { Contender, type Wish } from './path-lock';
@@ -22,3 +22,5 @@ export { absolute, checkPermission, spellings } from './paths';
 export { runAsync, runSync, type Steps } from './steps';
 export { isInLocalFolder, targetFor } from './targets';
 export { isAlive } from './processes';
+export { refuseIfStopped } from './stop-file';
+export { clearTimeout, setImmediate, setTimeout } from './timers';

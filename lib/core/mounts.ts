@@ -37,12 +37,16 @@ const LOCAL_ONLY = {
   range: ['nolock', 'local_lock=all', 'local_lock=posix', 'nobrl', 'localflock', 'localflocks'],
 };
 
-/** On such a mount every machine would get the lock, and the kernel says nothing. */
-export function refuseLocalOnlyMount(id: LockId, kind: 'file' | 'range', path: string): void {
-  if (process.platform !== 'linux') return;
+/** The option of a shared mount under which every machine gets the lock, and the kernel says nothing. */
+export function localOnlyOption(id: LockId, kind: 'file' | 'range'): string | undefined {
+  if (process.platform !== 'linux') return undefined;
   const device = deviceName(native.identity(id).dev);
   const options = mounts().find((mount) => mount.device === device)?.options ?? [];
-  const option = LOCAL_ONLY[kind].find((name) => options.includes(name));
+  return LOCAL_ONLY[kind].find((name) => options.includes(name));
+}
+
+export function refuseLocalOnlyMount(id: LockId, kind: 'file' | 'range', path: string): void {
+  const option = localOnlyOption(id, kind);
   if (option === undefined) return;
   throw new LockError(
     'ENOLCK',

@@ -55,11 +55,15 @@ export function targetFor(path: string, given: string): Target {
   checkPermission('fs.write', path, given);
   if (targets.size >= forgetAt) forgetIdle();
 
+  targets.set(path, (target = new Target(path, folderOf(path))));
+  return target;
+}
+
+export function folderOf(path: string): Folder {
   const folderPath = dirname(path);
   let folder = folders.get(folderPath);
   if (!folder) folders.set(folderPath, (folder = { local: false, locks: 0 }));
-  targets.set(path, (target = new Target(path, folder)));
-  return target;
+  return folder;
 }
 
 export function isInLocalFolder(path: string): boolean {

@@ -1,6 +1,6 @@
 // A loop of free locks never leaves the microtask queue. This notices, and keeps for such a loop
 // one lock's descriptors, which are closed as soon as the event loop turns.
-import { setImmediate } from 'node:timers';
+import { setImmediate } from './timers';
 import type { Caller } from './caller';
 import { isWindows, native, type Flag, type LockId } from './native';
 import type { Steps } from './steps';
@@ -29,13 +29,13 @@ function endTurn(): void {
   sleepers = [];
 }
 
-/** Counts a lock, and says whether the event loop is due for a turn. */
-export function isTurnOverdue(time: number): boolean {
+/** Counts a call, and says whether its caller should first let the event loop turn. */
+export function isTurnOverdue(caller: Caller, time: number): boolean {
   if (locksThisTurn++ === 0) {
     turnStartedAt = time;
     setImmediate(endTurn);
   }
-  return time - turnStartedAt > SLICE_MS;
+  return !caller.sync && time - turnStartedAt > SLICE_MS;
 }
 
 export function* nextTurn(caller: Caller): Steps<void> {

@@ -1,0 +1,31 @@
+import { lstatSync } from 'node:fs';
+import type { Caller } from './caller';
+import { codeOf, LockError, quote, statusError } from './errors';
+import { Action, Flag, Mode, native, Status } from './native';
+import { discard, offThread } from './orders';
+import type { Steps } from './steps';
+import { folderOf, isInLocalFolder } from './targets';
+
+/** Sends one of the addon's threads ahead, so that a hung mount costs neither this one nor libuv's. */
+function* awaitAnswer(caller: Caller, path: string): Steps<void> {
+  const id = native.aim(-1, path, Flag.MustExist, 0);
+  const status = yield* offThread(caller, id, Action.Probe, Mode.Shared);
+  const isSilent = status === Status.Running || status === Status.Cancelled;
+  if (!isSilent && native.isLocal(id)) folderOf(path).local = true;
+  discard(id);
+  caller.signal?.throwIfAborted();
+  if (isSilent) throw statusError(status, caller.path);
+}
+
+export function* refuseIfStopped(caller: Caller, stopFile: string): Steps<void> {
+  if (!isInLocalFolder(stopFile)) yield* awaitAnswer(caller, stopFile);
+  try {
+    if (!lstatSync(stopFile, { throwIfNoEntry: false })) return;
+  } catch (error) {
+    if (codeOf(error) === 'ENOTDIR') return;
+    const reason = `its stop file ${quote(stopFile)} can't be looked for. Check that path`;
+    throw new LockError(codeOf(error) ?? 'EIO', caller.path, reason);
+  }
+  const reason = `the stop file ${quote(stopFile)} exists. Remove it to run again`;
+  throw new LockError('ESTOPPED', caller.path, reason);
+}

@@ -1,0 +1,4 @@
+import timers from 'node:timers';
+
+// Taken at load, so that a program's fake timers don't stop our waits.
+export const { clearTimeout, setImmediate, setTimeout } = timers;
