@@ -6,6 +6,7 @@ import {
   Flag,
   isAlive,
   isInLocalFolder,
+  localOnlyOption,
   Mode,
   native,
   offThread,
@@ -50,7 +51,9 @@ function* gather(caller: Caller, id: LockId, file: string): Steps<LockState> {
 
   const modes = [...named, ...(listed ?? [])].map(({ shared }) => shared);
   if (status === Status.Busy || status === Status.BusyShared) modes.push(status !== Status.Busy);
-  const isSure = status !== Status.CannotTell || (listed !== undefined && native.isLocal(id));
+  const isSure = native.isLocal(id)
+    ? status !== Status.CannotTell || listed !== undefined
+    : status !== Status.CannotTell && localOnlyOption(id, 'file') === undefined;
   const locked = modes.length > 0 || (isSure ? false : null);
   const state: LockState = { locked, shared: locked === true && modes.every(Boolean), holders };
   const abandoned = latestHolder(records.filter(({ isLive }) => !isLive));
@@ -58,9 +61,9 @@ function* gather(caller: Caller, id: LockId, file: string): Steps<LockState> {
 }
 
 /** Asks the name guard, the kernel and the records. `file` is absolute. */
-export function* inspect(caller: Caller, file: string): Steps<LockState> {
+export function* inspect(caller: Caller, file: string, anchor: number): Steps<LockState> {
   checkPermission('fs.read', file, caller.path);
-  const id = native.aim(-1, spellings(file), Flag.MustExist, 0);
+  const id = native.aim(-1, spellings(file), Flag.MustExist, anchor);
   try {
     return yield* gather(caller, id, file);
   } finally {

@@ -69,10 +69,16 @@ function* read(disk: Disk, path: string): Steps<FoundRecord | undefined> {
   }
 }
 
+function* mayExist(disk: Disk, path: string): Steps<boolean> {
+  if (disk.local) return existsSync(path);
+  const options = { bigint: true, throwIfNoEntry: false } as const;
+  return (yield* disk.attempt(['ENOENT', 'ENAMETOOLONG'], 'lstat', path, options)) !== undefined;
+}
+
 export function* findRecords(disk: Disk, paths: string[]): Steps<FoundRecord[]> {
   const records: FoundRecord[] = [];
   for (const path of paths) {
-    const exists = disk.local ? existsSync(path) : yield* disk.look(path);
+    const exists = yield* mayExist(disk, path);
     const found = exists ? yield* read(disk, path) : undefined;
     if (found) records.push(found);
   }

@@ -46,6 +46,8 @@ export class HolderRecord {
     const text = `${JSON.stringify(fields).padEnd(this.length)}\n`;
     this.length = text.length - 1;
     yield* this.disk.attempt([], 'write', this.file.fd, text, 0);
+    // Other machines see nothing of a file that stays open until it is flushed.
+    if (!this.disk.local) yield* this.disk.attempt([], 'fsync', this.file.fd);
   }
 
   *create(paths: string[]): Steps<void> {
@@ -81,7 +83,10 @@ export class HolderRecord {
 /** False if the file stays, as another user's does. */
 function* clear(disk: Disk, { path, stats }: FoundRecord): Steps<boolean> {
   try {
-    if (isSameFile(yield* disk.look(path), stats)) yield* disk.call('unlink', path);
+    // Another reader may have replaced it meanwhile, and ext4 reuses an inode number at once.
+    const current = yield* disk.look(path);
+    const isUnchanged = isSameFile(current, stats) && current?.ctimeNs === stats.ctimeNs;
+    if (isUnchanged) yield* disk.call('unlink', path);
     return true;
   } catch {
     const fd = yield* disk.attempt([], 'open', path, UPDATE_PLAIN_FILE);
