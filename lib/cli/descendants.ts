@@ -3,7 +3,7 @@
 // finds the job's descendants, and the orphans that stayed in its group.
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
-import { isWindows, native, now, Status } from '../core';
+import { isAlive, isWindows, native, now, Status } from '../core';
 import { warn } from './output';
 import { processTable } from './process-table';
 import type { SignalRelay } from './signals';
@@ -37,10 +37,15 @@ export class Descendants {
   readonly needsOwnGroup: boolean;
   private readonly keepsOrphans: boolean = native.keepDescendants(true) === Status.Ok;
   private seen: Set<number> = new Set();
+  /** Children from before the job, such as the `tee` of a shell that then ran `exec kernlock`. */
+  private strangers: number[] = [];
 
   constructor(private readonly relay: SignalRelay) {
     this.needsOwnGroup = !this.keepsOrphans && !isWindows && !hasTerminal();
-    if (!isWindows) process.on('SIGCHLD', () => this.reap());
+    if (isWindows) return;
+    this.strangers = this.list();
+    this.seen.clear();
+    process.on('SIGCHLD', () => this.reap());
   }
 
   /** TERM, then KILL after `killAfterMs`. Resolves when none is left. */
@@ -65,11 +70,12 @@ export class Descendants {
   private reap(): void {
     const { job, helperPids } = this.relay;
     native.reapOrphans(Int32Array.from([job?.pid ?? 0, ...helperPids]));
+    this.strangers = this.strangers.filter(isAlive);
   }
 
   private list(): number[] {
     if (isWindows) return native.keptDescendants();
-    const table = processTable();
+    const table = processTable().filter(({ pid }) => !this.strangers.includes(pid));
     const { job, helperPids } = this.relay;
     const isStray = (parent: number, group: number): boolean =>
       !this.keepsOrphans && parent === 1 && (group === job?.pid || group === process.pid);

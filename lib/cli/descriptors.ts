@@ -1,4 +1,4 @@
-import { fstatSync, readdirSync, type Stats } from 'node:fs';
+import { constants, fstatSync, lstatSync, readdirSync, type Stats } from 'node:fs';
 import type { Hold } from '../acquire';
 import { isWindows, native } from '../core';
 
@@ -19,6 +19,18 @@ function statsOf(fd: number): [number, Stats][] {
   }
 }
 
+/** On Linux the link to a descriptor has its access mode. */
+function accessOf(fd: number): number {
+  return lstatSync(`/dev/fd/${fd}`).mode & (constants.S_IRUSR | constants.S_IWUSR);
+}
+
+function isPassedPipe({ ino, mode }: Stats, open: [number, Stats][]): boolean {
+  // Elsewhere a pipe's ends can't be paired, so all are passed. A kqueue is a pipe with no mode.
+  if (process.platform !== 'linux') return (mode & 0o777) !== 0;
+  const ends = open.filter(([, other]) => other.ino === ino).map(([fd]) => accessOf(fd));
+  return !ends.includes(constants.S_IRUSR) || !ends.includes(constants.S_IWUSR);
+}
+
 /**
  * What the shell passed beyond the standard streams. Node marks these close-on-exec, like its own,
  * so they are told apart by kind: its own are event queues, and pipes of which it has both ends.
@@ -26,11 +38,9 @@ function statsOf(fd: number): [number, Stats][] {
  */
 export function inheritedDescriptors(): number[] {
   const open = isWindows ? [] : openDescriptors();
-  const isLonePipe = (stats: Stats): boolean =>
-    process.platform === 'linux' && open.filter(([, { ino }]) => ino === stats.ino).length === 1;
   const isPassed = (stats: Stats): boolean =>
     stats.isFIFO()
-      ? isLonePipe(stats)
+      ? isPassedPipe(stats, open)
       : stats.isFile() || stats.isDirectory() || stats.isCharacterDevice() || stats.isSocket();
   return open.filter(([, stats]) => isPassed(stats)).map(([fd]) => fd);
 }

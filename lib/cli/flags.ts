@@ -16,11 +16,13 @@ export function leadingFlags(args: string[], options: FlagTypes): [Flag[], strin
   const flags: Flag[] = [];
   for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
     if (token.kind !== 'option') return [flags, args.slice(token.index)];
-    const { name, rawName: typed, value } = token;
+    const { name, rawName: typed, value, inlineValue } = token;
     const type = Object.hasOwn(options, name) ? options[name]?.type : undefined;
     if (type === undefined) throw usageError(`unknown flag '${typed}'`);
     if (type === 'boolean' && value !== undefined) throw usageError(`${typed} takes no value`);
-    if (type === 'string' && (!value || value === '--')) throw usageError(`${typed} needs a value`);
+    // After `--label $UNSET`, the next flag would be lost as its value.
+    const isMissing = !value || (!inlineValue && value.startsWith('--'));
+    if (type === 'string' && isMissing) throw usageError(`${typed} needs a value`);
     flags.push({ name, typed, value: value ?? '' });
   }
   return [flags, []];

@@ -7,7 +7,7 @@ import {
   type Flag,
   type FlagTypes,
 } from './flags';
-import { HELP } from './help';
+import { FLOCK_HELP } from './help';
 import { Exit, print, usageError } from './output';
 import { version } from './version';
 
@@ -93,7 +93,7 @@ export function parseFlock(args: string[]): FlockOptions {
   const operands = withoutDashes(args.slice(args.length - rest.length));
   const last = (...names: string[]): Flag | undefined =>
     flags.findLast(({ name }) => names.includes(name));
-  if (last('help')) throw new Exit(print(HELP));
+  if (last('help')) throw new Exit(print(FLOCK_HELP));
   if (last('version')) throw new Exit(print(`flock from kernlock ${version()}`));
   if (last('close') && last('no-fork')) {
     throw usageError('the --no-fork and --close options are incompatible');

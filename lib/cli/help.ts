@@ -31,3 +31,24 @@ Examples:
   kernlock run --no-wait --skip-code 0 --log runs.jsonl sync.lock -- node sync.js
   kernlock run --max-runtime 20m --kill-leftovers browser.lock -- node scrape.js
   kernlock status /tmp/backup.lock`;
+
+export const FLOCK_HELP: string = `flock(1) from util-linux, on any system.
+
+Usage:
+  kernlock flock [options] FILE|DIRECTORY COMMAND [ARG...]
+  kernlock flock [options] FILE|DIRECTORY -c STRING
+  kernlock flock [options] FD
+
+Options:
+  -x, -e, --exclusive            take the lock alone (default)
+  -s, --shared                   take it as one of many readers
+  -u, --unlock                   drop the lock on FD
+  -n, --nb, --nonblock           give up at once if it is busy
+  -w, --wait, --timeout SECONDS  give up after this long
+  -E, --conflict-exit-code N     exit code for giving up (default: 1)
+  -o, --close                    keep the lock from the command and its children
+  -F, --no-fork                  become the command
+  -c, --command STRING           run STRING with $SHELL
+  --fcntl, --start N, --length N  take a byte-range lock
+  --fd FD                        lock FD, then run COMMAND
+  --verbose                      say how long the wait was, or why it failed`;

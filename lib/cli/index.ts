@@ -2,8 +2,11 @@
 import { printable } from '../core';
 import { HELP } from './help';
 import { Exit, ExitCode, print, usageError, warn } from './output';
+import { exit, refuseGarbledArguments, restoreDefault } from './runtime';
 
 async function dispatch([name, ...args]: string[]): Promise<number> {
+  restoreDefault('SIGUSR1'); // Node would open its debugger.
+  refuseGarbledArguments(args);
   switch (name) {
     case 'run':
       return await (require('./run') as typeof import('./run')).run(args);
@@ -22,7 +25,9 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
       return print((require('./version') as typeof import('./version')).version());
     default:
       throw usageError(
-        name === undefined ? 'a command is missing' : `unknown command or flag '${name}'`,
+        name === undefined
+          ? 'say run, status, flock or lockf'
+          : `unknown command or flag '${name}'`,
       );
   }
 }
@@ -34,6 +39,4 @@ function fail(error: unknown): number {
   return error.code;
 }
 
-void dispatch(process.argv.slice(2))
-  .catch(fail)
-  .then((code) => process.exit(code));
+void dispatch(process.argv.slice(2)).catch(fail).then(exit);

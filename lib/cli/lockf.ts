@@ -7,6 +7,7 @@ import { leadingFlags, withoutDashes, wrongValue, type FlagTypes } from './flags
 import { startJob } from './job';
 import { Exit, ExitCode, speakAs, usageError, warn } from './output';
 import { lockNumber, lockPath } from './plain-lock';
+import { dieOf } from './runtime';
 
 const FLAGS: FlagTypes = Object.fromEntries(
   Array.from('knpsTwt', (short) => [short, { type: short === 't' ? 'string' : 'boolean', short }]),
@@ -85,7 +86,7 @@ export async function lockf(args: string[]): Promise<number> {
   process.on('SIGTERM', () => {
     if (has('T')) return job.kill('SIGTERM');
     release(options, hold);
-    process.removeAllListeners('SIGTERM').kill(process.pid, 'SIGTERM');
+    dieOf('SIGTERM');
   });
   const job = startJob(command, { descriptors: inherited.filter((fd) => fd !== options.fd) });
   try {

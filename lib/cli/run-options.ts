@@ -42,7 +42,10 @@ export function parseRun(args: string[]): RunOptions {
   const [flags, file, [dashes, ...command]] = flagsAroundFile(args, FLAGS);
   if (flags.has('help')) throw new Exit(print(HELP));
   if (!file) throw usageError('run needs a FILE to lock');
-  if (dashes !== '--' || !command[0]) throw usageError('run needs -- and a COMMAND after FILE');
+  if (dashes !== undefined && dashes !== '--') {
+    throw usageError(`run needs -- between FILE and COMMAND; got '${dashes}'`);
+  }
+  if (!command[0]) throw usageError('run needs -- and a COMMAND after FILE');
   for (const [one, other] of CONFLICTS) {
     if (flags.has(one) && flags.has(other)) throw usageError(`--${one} can't go with --${other}`);
   }
@@ -61,6 +64,10 @@ export function parseRun(args: string[]): RunOptions {
     const flag = flags.get(name);
     return flag ? duration(flag, name === 'stale') : fallback;
   };
+  // To timeout(1), 0 means no limit. Here it would end every job at once.
+  if (milliseconds('max-runtime', Infinity) === 0) {
+    throw wrongValue(flags.get('max-runtime')!, 'a duration above 0');
+  }
   const skipCode = flags.get('skip-code');
   return {
     file,

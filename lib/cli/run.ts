@@ -7,7 +7,10 @@ import { startJob, type Job } from './job';
 import { appendLog, type Outcome } from './log';
 import { ExitCode, warn } from './output';
 import { parseRun, type RunOptions } from './run-options';
+import { dieOf } from './runtime';
 import { SignalRelay } from './signals';
+
+type Result = Omit<Outcome, 'waitedMs'> & { exitCode: number };
 
 const since = (start: number): number => Math.round(now() - start);
 
@@ -71,7 +74,7 @@ async function supervise(
   request: Request,
   hold: Hold,
   inherited: number[],
-): Promise<Omit<Outcome, 'waitedMs'> & { exitCode: number }> {
+): Promise<Result> {
   const KERNLOCK_HELD = runSync(
     announceWrapper(new Caller(options.file, true), hold.kernel, request),
   );
@@ -83,11 +86,12 @@ async function supervise(
       : undefined;
 
   const start = now();
-  const job = (relay.job = startJob(options.command, {
+  const job = startJob(options.command, {
     descriptors: [...inherited, ...descriptorsOf(hold)],
     env: { ...process.env, KERNLOCK_HELD },
     detached: descendants?.needsOwnGroup ?? false,
-  }));
+  });
+  relay.follow(job);
   if (job.pid !== undefined) await nameJob(hold, job.pid);
 
   const isOverdue = await outlasts(job, options.maxRuntimeMs);
@@ -119,11 +123,14 @@ export async function run(args: string[]): Promise<number> {
   const waitedMs = since(start);
   const abandoned = hold.record?.abandoned;
   if (abandoned && !options.quiet) warn(`${describeHolders([abandoned])} died holding this lock`);
+  let outcome: Result;
   try {
-    const outcome = await supervise(options, request, hold, inherited);
+    outcome = await supervise(options, request, hold, inherited);
     appendLog(options, { ...outcome, waitedMs, abandoned });
-    return outcome.exitCode;
   } finally {
     runSync(hold.release(true));
   }
+  // A shell goes on with its script after Ctrl-C, unless the command died of it.
+  if (outcome.status === 'failed' && outcome.signal === 'SIGINT') dieOf('SIGINT');
+  return outcome.exitCode;
 }

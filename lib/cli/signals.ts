@@ -28,7 +28,7 @@ class Witness {
   }
 }
 
-/** Makes each signal reach the job once. Create it before the job starts, and then set `job`. */
+/** Makes each signal reach the job once. Create it before the job starts, and then `follow` it. */
 export class SignalRelay {
   job: Job | undefined;
   private witness: Witness | undefined;
@@ -41,7 +41,12 @@ export class SignalRelay {
       return;
     }
     for (const signal of RELAYED) process.on(signal, () => void this.relay(signal));
-    this.witness = new Witness();
+  }
+
+  /** The witness starts second, so that it never vouches for a signal that came before the job. */
+  follow(job: Job): void {
+    this.job = job;
+    if (!isWindows) this.witness = new Witness();
   }
 
   /** The children of this process that are not the job's. */

@@ -1,0 +1,44 @@
+// Undoes the habits of Node that a wrapper must not have.
+import { isUtf8 } from 'node:buffer';
+import { closeSync, readFileSync } from 'node:fs';
+import { isWindows } from '../core';
+import { usageError } from './output';
+
+/** A signal gets the system's default action when its last listener goes. */
+export function restoreDefault(signal: NodeJS.Signals): void {
+  if (!isWindows) process.on(signal, () => {}).removeAllListeners(signal);
+}
+
+/** Node replaces bytes that are not UTF-8, so the lock or the job would get another file's name. */
+export function refuseGarbledArguments(args: string[]): void {
+  const garbled = args.find((arg) => arg.includes('\ufffd'));
+  if (garbled === undefined || process.platform !== 'linux') return;
+  if (isUtf8(readFileSync('/proc/self/cmdline'))) return;
+  throw usageError(`'${garbled}' is not UTF-8. Rename it, or name it inside a script`);
+}
+
+/**
+ * On its way out Node resets the terminal, which undoes the job's settings, and aborts if the
+ * terminal has hung up. It leaves closed streams alone.
+ */
+function closeStreams(): void {
+  for (const fd of isWindows ? [] : [0, 1, 2]) {
+    try {
+      closeSync(fd);
+    } catch {
+      // It is closed all the same.
+    }
+  }
+}
+
+export function exit(code: number): never {
+  closeStreams();
+  process.exit(code);
+}
+
+/** Returns only where the signal can't end a process, as in a container's first one. */
+export function dieOf(signal: NodeJS.Signals): void {
+  if (isWindows) return;
+  restoreDefault(signal);
+  process.kill(process.pid, signal);
+}
