@@ -28,11 +28,9 @@ function traced(take, path, ...options) {
   const files = [dirname(path), ...names.map((name) => path + name)];
   // A first lock in the folder brings every call of the second onto the main thread.
   const script = `for (const path of process.argv.slice(1)) ${take}`;
-  const args = [
-    ...files.flatMap((file) => ['-P', file]),
-    ...['-e', 'trace=!%%stat,%%statfs,pread64,read,close', ...options],
-    ...[process.execPath, '-e', script, `${path}0`, path],
-  ];
+  const filters = files.flatMap((file) => ['-P', file]);
+  filters.push('-e', 'trace=!%%stat,%%statfs,pread64,read,close');
+  const args = [...filters, ...options, process.execPath, '-e', script, `${path}0`, path];
   return new Promise((resolve) =>
     execFile('strace', args, { timeout: 60_000 }, (error, _, trace) =>
       resolve({ error, calls: trace.match(/^\w+(?=\()/gm) }),

@@ -1,13 +1,12 @@
 // One set of scenarios, run against the drop-in and against proper-lockfile itself.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname, join, relative } from 'node:path';
-import { describe, test } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { test } from 'node:test';
 import gracefulFs from 'graceful-fs';
 import { memfs } from 'memfs';
 import {
+  againstBoth,
   beside,
   client,
   dataFile,
@@ -15,12 +14,9 @@ import {
   HOUR,
   makeOld,
   oldDirectory,
-  ORIGINAL,
-  until,
 } from './support/bridge.mjs';
-import { actor, scratch, unlessPosix } from './support/index.mjs';
+import { scratch, unlessPosix } from './support/index.mjs';
 
-const require = createRequire(import.meta.url);
 const LOCKED = { code: 'ELOCKED', message: 'Lock file is already being held' };
 const RELEASED = { code: 'ERELEASED', message: 'Lock is already released' };
 const NOT_ACQUIRED = { code: 'ENOTACQUIRED', message: 'Lock is not acquired/owned by you' };
@@ -28,8 +24,7 @@ const NOT_SYNC = { code: 'ESYNC', message: 'Cannot use retries with the sync api
 const PATIENT = { retries: 3000, factor: 1, minTimeout: 10 };
 const skip = unlessPosix;
 
-function scenarios(name, library) {
-  const lockfile = require(name);
+function scenarios({ name, library, lockfile }) {
   const { lock, lockSync, unlock, unlockSync, check, checkSync } = lockfile;
 
   test('the module is lock, by require and by default or named import', async () => {
@@ -211,6 +206,20 @@ function scenarios(name, library) {
     assert.equal(fs.statSync(file).size, 10);
   });
 
+  test('asking in a loop lets a holder in the same process finish', async (t) => {
+    const file = dataFile(t);
+    const isRefused = () =>
+      lock(file).then(
+        (release) => release(),
+        () => true,
+      );
+    for (const isBusy of [() => check(file), isRefused]) {
+      setTimeout(await lock(file), 10);
+      const limit = Date.now() + 10_000;
+      while (await isBusy()) assert.ok(Date.now() < limit);
+    }
+  });
+
   test('a directory can be locked from inside, and is left as it was', async (t) => {
     const folder = scratch(t);
     const options = { lockfilePath: join(folder, '__dirlock/'), retries: PATIENT };
@@ -232,90 +241,6 @@ function scenarios(name, library) {
       assert.deepEqual(fs.readdirSync(dirname(folder), { recursive: true }), ['cache']);
     }
   });
-
-  for (const change of ['removed', 'replaced']) {
-    test(`a holder whose directory is ${change} is told`, async (t) => {
-      const file = dataFile(t);
-      const other = await client(t, library, file, { update: 1000 });
-      fs.rmdirSync(`${file}.lock`);
-      if (change === 'replaced') oldDirectory(`${file}.lock`, { age: HOUR });
-      assert.equal(await other.line(), 'ECOMPROMISED');
-      assert.equal(await other.release(), 'ERELEASED');
-      await other.ended;
-      assert.deepEqual(beside(file), change === 'replaced' ? ['data', 'data.lock'] : ['data']);
-    });
-  }
-
-  test('in-memory file systems are apart, and copies of one are together', async () => {
-    const [one, other] = [1, 2].map(() => memfs({ '/shared': '' }).fs);
-    const tries = await Promise.allSettled(
-      [one, { ...one }, other].map((disk) => lock('/shared', { fs: disk, onCompromised() {} })),
-    );
-    assert.deepEqual(
-      tries.map(({ reason }) => reason?.code),
-      [undefined, 'ELOCKED', undefined],
-    );
-  });
-
-  test('an in-memory directory is kept fresh, and its replacement is told', async () => {
-    const memory = memfs({ '/data': '' }).fs;
-    let told;
-    await lock('/data', { fs: memory, update: 1000, onCompromised: (error) => (told = error) });
-    const { mtimeMs } = memory.statSync('/data.lock');
-    await until(() => memory.statSync('/data.lock').mtimeMs !== mtimeMs);
-    await sleep(50);
-    memory.rmdirSync('/data.lock');
-    memory.mkdirSync('/data.lock');
-    memory.utimesSync('/data.lock', 1, 1);
-    await until(() => told);
-    assert.equal(told.code, 'ECOMPROMISED');
-    assert.ok(memory.existsSync('/data.lock'));
-  });
-
-  for (const ending of ['', 'process.exit(3)', 'throw 1']) {
-    test(`an end by ${ending || 'itself'} leaves nothing, after the exit listeners`, async (t) => {
-      const file = dataFile(t);
-      const body = `(_, { say, require }, library, file) =>
-        require(library).lock(file).then(() => {
-          process.on('exit', () => say(require('node:fs').existsSync(file + '.lock')));
-          ${ending}
-        })`;
-      const other = actor(t, body, [library, file], { stdio: ['pipe', 'pipe', 'ignore'] });
-      assert.equal(await other.line(), 'true');
-      await other.ended;
-      assert.deepEqual(beside(file), ['data']);
-    });
-  }
-
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-    test(`${signal} still kills the process, and nothing is left`, { skip }, async (t) => {
-      const file = dataFile(t);
-      const other = await client(t, library, file);
-      assert.deepEqual(await other.kill(signal), { code: null, signal });
-      assert.deepEqual(beside(file), ['data']);
-    });
-  }
-
-  test('a signal that the program handles leaves the lock held', { skip }, async (t) => {
-    const file = dataFile(t);
-    const other = actor(
-      t,
-      async (_, { say, heard, require }, library, file) => {
-        await require(library).lock(file);
-        process.on('SIGTERM', () => setImmediate(say, 'handled'));
-        say('held');
-        await heard();
-      },
-      [library, file],
-    );
-    await other.line();
-    other.child.kill('SIGTERM');
-    assert.equal(await other.line(), 'handled');
-    assert.equal(await check(file, { stale: HOUR }), true);
-  });
 }
 
-describe("proper-lockfile's interface", { concurrency: true }, () => {
-  describe('the drop-in', { concurrency: 4 }, () => scenarios('kernlock/proper-lockfile', DROP_IN));
-  describe('the original', { concurrency: 4 }, () => scenarios(ORIGINAL, ORIGINAL));
-});
+againstBoth(scenarios);

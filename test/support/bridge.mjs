@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import { describe } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tryLock } from 'kernlock';
 import { actor, holder, root, scratch, start, unlessInstalled, unlessPosix } from './index.mjs';
@@ -101,4 +103,19 @@ export async function client(t, library, file, options = {}) {
     return other.line();
   };
   return { ...other, release };
+}
+
+/** Declares the same tests for both. `library` is the name by which an actor can require one. */
+export function againstBoth(scenarios) {
+  const require = createRequire(import.meta.url);
+  describe('the same scenarios', { concurrency: true }, () => {
+    for (const [name, library] of [
+      ['kernlock/proper-lockfile', DROP_IN],
+      [ORIGINAL, ORIGINAL],
+    ]) {
+      describe(name, { concurrency: 4 }, () =>
+        scenarios({ name, library, lockfile: require(name) }),
+      );
+    }
+  });
 }
