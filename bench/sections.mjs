@@ -120,7 +120,7 @@ const growth = [
   grown('Waits in one folder: ending one', 100, (count) => measure.awaited(count, 'elapsed')),
 ];
 
-const bytes = { unit: 'bytes', rounds: 1 };
+const bytes = { unit: 'bytes', rounds: 3 };
 const memory = [
   row('A held lock, of 1,000', ['fs-ext', ...MKDIR], measure.held(1000, 'bytes'), bytes),
   row('A wait, of 1,000', ['fs-native-extensions'], measure.awaited(1000, 'bytes'), bytes),
