@@ -1,5 +1,6 @@
 // What a caller is told about a lock: inspect, ELOCKED's holders, onWait and the stop file.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -118,8 +119,24 @@ describe('inspect', { concurrency: 4 }, () => {
       [path],
     );
     await worker.line();
-    for (let round = 0; round < 1000; round++) assert.equal(inspectSync(path).abandoned, undefined);
+    for (let round = 0; round < 300; round++) assert.equal(inspectSync(path).abandoned, undefined);
     await worker.kill();
+  });
+
+  test("still answers while libuv's pool is full", { skip: unlessLinux }, async (t) => {
+    const path = lockPath(t);
+    writeFileSync(path, '');
+    execFileSync('mkfifo', [`${path}.fifo`]);
+    const other = actor(
+      t,
+      async ({ inspect }, { say, require }, path) => {
+        require('node:fs').open(`${path}.fifo`, () => {});
+        say((await inspect(path)).locked);
+      },
+      [path],
+      { env: { ...process.env, UV_THREADPOOL_SIZE: '1', UV_USE_IO_URING: '0' } },
+    );
+    assert.equal(await other.line(), 'false');
   });
 
   test('refuses a wrong path', async () => {

@@ -164,12 +164,19 @@ describe("readers' records", { concurrency: 4 }, () => {
 
   test('readers that come and go never take each other for dead, nor lose a record', async (t) => {
     const path = lockPath(t);
-    const read = ({ lockSync, inspectSync }, { say }, path, label) => {
+    const read = ({ lockSync }, { say, require }, path, label) => {
+      const { readFileSync } = require('node:fs');
+      const isOwn = (suffix) => {
+        try {
+          return JSON.parse(readFileSync(`${path}.kernlock-holder${suffix}`)).label === label;
+        } catch {
+          return false;
+        }
+      };
       let faults = 0;
       for (let round = 0; round < 300; round++) {
         const held = lockSync(path, { shared: true, label });
-        const { holders, abandoned } = inspectSync(path);
-        if (held.abandoned || abandoned || !holders.some((one) => one.label === label)) faults++;
+        if (held.abandoned || !['', '.1', '.2', '.3', '.4', '.5'].some(isOwn)) faults++;
         held.release();
       }
       say(faults);

@@ -2,7 +2,7 @@
 import { readFile, readFileSync } from 'node:fs';
 import { deviceName, mounts, native, now, type Caller, type LockId, type Steps } from '../core';
 
-/** The read may queue behind the program's own work in libuv's pool. */
+/** The read may queue behind the program's own work in libuv's pool. Then it is done here. */
 const PATIENCE_MS = 250;
 
 export interface ListedLock {
@@ -28,7 +28,7 @@ function parse(text: string): Table {
 interface Reading {
   callers: Caller[];
   isDone: boolean;
-  table?: Table;
+  table?: Table | undefined;
 }
 
 // A read stalls for milliseconds in the kernel, so it is off the event loop, and shared. Nobody
@@ -48,19 +48,26 @@ function startReading(): void {
   });
 }
 
-function* readTable(caller: Caller): Steps<Table | undefined> {
-  if (caller.sync) {
-    try {
-      return parse(readFileSync('/proc/locks', 'latin1'));
-    } catch {
-      return undefined;
-    }
+function readTableSync(): Table | undefined {
+  try {
+    return parse(readFileSync('/proc/locks', 'latin1'));
+  } catch {
+    return undefined;
   }
+}
+
+function* readTable(caller: Caller): Steps<Table | undefined> {
+  if (caller.sync) return readTableSync();
   const reading = (next ??= { callers: [], isDone: false });
   reading.callers.push(caller);
   if (!current) startReading();
   const limit = now() + PATIENCE_MS;
   while (!reading.isDone && now() < limit) yield* caller.sleep(limit);
+  if (!reading.isDone) {
+    if (next === reading) next = undefined;
+    reading.table = readTableSync();
+    reading.isDone = true;
+  }
   return reading.table;
 }
 
