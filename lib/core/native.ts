@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import findBuild from 'node-gyp-build';
 
 /** A negated errno, or one of these. native/os.h has the same list. */
 export const enum Status {
@@ -91,7 +90,7 @@ interface Native {
 function load(): Native {
   const root = join(__dirname, '..');
   try {
-    return findBuild(root) as Native;
+    return (require('node-gyp-build') as (packageRoot: string) => Native)(root);
   } catch (cause) {
     throw new Error(
       `kernlock can't load its native module for ${process.platform}-${process.arch}.\n` +
@@ -99,7 +98,7 @@ function load(): Native {
         '- In a bundle: leave kernlock out (esbuild --external:kernlock) and install it beside the bundle.\n' +
         '- With no prebuild for this system: install Python, make and a C++17 compiler, then run "npm rebuild kernlock".\n' +
         '- On musl other than Alpine: set LIBC=musl.\n' +
-        '- Under the permission model: pass --allow-addons.',
+        '- Under the permission model: pass --allow-addons and --allow-fs-read=/etc/alpine-release.',
       { cause },
     );
   }

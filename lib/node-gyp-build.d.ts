@@ -1,3 +1,0 @@
-declare module 'node-gyp-build' {
-  export default function findBuild(packageRoot: string): unknown;
-}
