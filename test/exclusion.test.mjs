@@ -120,7 +120,8 @@ test('garbage collection frees no lock', async (t) => {
   const path = lockPath(t);
   const body = async ({ lock }, { say, heard }, path) => {
     const lost = await lock(path).then((held) => new WeakRef(held));
-    for (let round = 0; round < 5; round++) await new Promise(setImmediate).then(globalThis.gc);
+    for (let round = 0; round < 5; round++)
+      await new Promise(setImmediate).then(() => globalThis.gc());
     say(lost.deref() ? 'kept' : 'collected');
     await heard();
   };

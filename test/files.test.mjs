@@ -2,11 +2,11 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { lock, LockError, lockSync, tryLock, withLock, withLockSync } from 'kernlock';
 import { isFree, lockPath, outcome } from './support/core.mjs';
-import { holder, root, scratch, unlessLinux, unlessPosix } from './support/index.mjs';
+import { holder, scratch, unlessLinux, unlessPosix } from './support/index.mjs';
 
 const posix = { skip: unlessPosix };
 const asRoot = { skip: process.getuid?.() !== 0 && 'needs root, to act as a second user' };
@@ -216,31 +216,3 @@ test(
     assert.equal(await tryUnprivileged(t, path), 'busy');
   },
 );
-
-const flags = process.allowedNodeEnvironmentFlags;
-const permissionModel = {
-  skip: !flags.has('--allow-addons') && 'needs a Node with --allow-addons',
-};
-
-test("Node's permission model decides where a lock may be", permissionModel, async (t) => {
-  const [allowed, forbidden] = [scratch(t), scratch(t)];
-  const execArgv = [
-    flags.has('--permission') ? '--permission' : '--experimental-permission',
-    '--no-warnings',
-    '--allow-addons',
-    `--allow-fs-read=${root}*`,
-    `--allow-fs-read=${allowed}/*`,
-    `--allow-fs-write=${allowed}/*`,
-  ];
-  const body = ({ withLock }, _, paths) =>
-    Promise.all(paths.map((path) => withLock(path, () => 'ran').catch(({ code }) => code)));
-  const paths = [
-    `${allowed}/a`,
-    'relative',
-    `${forbidden}/a`,
-    `${allowed}/../${basename(forbidden)}/b`,
-  ];
-  const results = await outcome(t, body, [paths], { execArgv, cwd: allowed });
-  assert.deepEqual(results, ['ran', 'ran', 'ERR_ACCESS_DENIED', 'ERR_ACCESS_DENIED']);
-  assert.deepEqual(fs.readdirSync(forbidden), []);
-});

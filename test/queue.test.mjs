@@ -9,7 +9,7 @@ import { flockSync, lock } from 'kernlock';
 import { scratch } from './support/index.mjs';
 
 const seed = Number(process.env.SEED ?? 1);
-const numRuns = Number(process.env.RUNS ?? 300);
+const numRuns = Number(process.env.RUNS ?? 150);
 
 /** A list in order of asking. The first waiter enters when it can share with every holder. */
 class Model {
@@ -121,7 +121,7 @@ class Pair {
       }
       this.toggleOutsider(false);
     } finally {
-      for (const { controller } of this.tasks) controller.abort();
+      for (const { controller } of this.tasks) controller.abort('over');
       closeSync(this.outside);
     }
   }

@@ -77,6 +77,7 @@ for (const [ending, expected, script] of [
 ]) {
   test(`100,000 queued tasks ${ending} in linear time`, async (t) => {
     const body = `async ({ lock, withLock }, _, path, expected) => {
+      Error.stackTraceLimit = 0;
       const cost = async (count) => {
         const held = await lock(path, 0);
         let next = 0;
@@ -90,7 +91,8 @@ for (const [ending, expected, script] of [
         await held.release();
         return process.cpuUsage(before).user;
       };
-      return 1 / ((await cost(10_000)) / (await cost(100_000)));
+      const small = await cost(10_000);
+      return (await cost(100_000)) / small;
     }`;
     const ratio = await outcome(t, body, [lockPath(t), expected]);
     assert.ok(ratio < 40, `ten times the tasks cost ${ratio} times as much`);
@@ -110,8 +112,8 @@ for (const [work, lanes, step] of [
     'aborts',
     100,
     `const controller = new AbortController();
-     const onWait = () => setImmediate(() => controller.abort(0));
-     await withLock(busy, () => {}, { signal: controller.signal, onWait }).catch(() => {})`,
+     setImmediate(() => controller.abort(0));
+     await withLock(busy, () => {}, { signal: controller.signal }).catch(() => {})`,
   ],
 ]) {
   test(`100,000 ${work} leave no descriptor, thread or memory behind`, linux, async (t) => {
