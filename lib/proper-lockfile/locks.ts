@@ -83,11 +83,6 @@ function* takeWithRetries(
   }
 }
 
-/** A program that asks in a loop, as the original allows, must let its own holder get on. */
-function* letEventLoopTurn(file: string, sync: boolean): Steps<void> {
-  if (!sync) yield* new Caller(file, false).sleep(now());
-}
-
 function* end(entry: Entry, sync: boolean): Steps<void> {
   entry.isReleased = true;
   clearInterval(entry.watch);
@@ -133,10 +128,7 @@ export function* lock(given: string, options: LockOptions, sync: boolean): Steps
   const { file, stale } = place;
   if (!watchesExit) watchExit();
   const held = yield* takeWithRetries(place, custom, sync ? 0 : options.retries, sync);
-  if (!held) {
-    yield* letEventLoopTurn(file, sync);
-    throw Object.assign(failure('ELOCKED', 'Lock file is already being held'), { file });
-  }
+  if (!held) throw Object.assign(failure('ELOCKED', 'Lock file is already being held'), { file });
 
   const update = Math.max(
     Math.min(options.update ?? Infinity, stale / 2, LONGEST_INTERVAL_MS),
@@ -162,6 +154,7 @@ export function* unlock(file: string, options: UnlockOptions, sync: boolean): St
 
 export function* check(file: string, options: CheckOptions, sync: boolean): Steps<boolean> {
   const [place, custom] = yield* locate(file, options, sync);
-  yield* letEventLoopTurn(file, sync);
+  // A look may need no I/O, and a program that polls must let its own holder get on.
+  if (!sync) yield* new Caller(file, false).sleep(now());
   return yield* custom ? custom.isHeld(place) : isHeldOnDisk(place, sync);
 }
