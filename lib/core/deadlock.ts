@@ -22,9 +22,9 @@ export async function whileHolding<Lock, Result>(
 // Tracking the context of every call would slow all promises down. A stack costs nothing until now.
 function isInsideBody(): boolean {
   const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 200;
+  Reflect.set(Error, 'stackTraceLimit', 200); // It may be frozen.
   const { stack } = new Error('where');
-  Error.stackTraceLimit = stackTraceLimit;
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   return new RegExp(`async (\\S+\\.)?${whileHolding.name} `).test(String(stack));
 }
 

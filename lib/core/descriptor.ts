@@ -2,7 +2,7 @@ import type { Caller } from './caller';
 import { statusError } from './errors';
 import { refuseLocalOnlyMount } from './mounts';
 import { Action, Mode, native, Status, type LockId, type Offset } from './native';
-import { discard, offThread } from './orders';
+import { discard, offThread, waitOffThread } from './orders';
 import type { Steps } from './steps';
 import { isTurnOverdue, nextTurn } from './turns';
 
@@ -47,8 +47,8 @@ export function* lockDescriptor(
       }
     }
     if (status === Status.Busy && !caller.hasGivenUp()) {
-      status = yield* offThread(caller, id, Action.Wait, mode, caller.deadline);
-      if (status === Status.Cancelled || status === Status.Running) status = Status.Busy;
+      status = yield* waitOffThread(caller, id, mode, caller.deadline);
+      if (status === Status.Running) status = Status.Busy;
     }
     // Undoing a range would also unlock what was held in it before, so there a grant beats an abort.
     if (range === WHOLE_FILE || status !== Status.Ok) caller.signal?.throwIfAborted();

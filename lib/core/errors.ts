@@ -46,7 +46,7 @@ export function codeOf(error: unknown): string | undefined {
 const CANNOT_LOCK = "its file system can't lock. Keep the lock file on a local disk";
 const NO_DESCRIPTORS = 'no file descriptor is left. Hold fewer locks at once, or raise ulimit -n';
 const NO_PERMISSION =
-  'permission denied. The file must be readable (on NFS, writable), or its folder writable if the file is missing';
+  'permission denied. The file must be readable (on NFS, writable), or its folder writable if it is missing, and every folder above it searchable';
 
 const REASONS: Record<string, string> = {
   EACCES: NO_PERMISSION,

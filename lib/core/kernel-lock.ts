@@ -1,12 +1,11 @@
 import { Caller, now } from './caller';
 import { Action, Mode, native, Status, type Flag, type LockId } from './native';
-import { discard, offThread } from './orders';
+import { discard, offThread, sleepers } from './orders';
 import type { Steps } from './steps';
 import type { Target } from './targets';
 import { aimedLock, keepSpare, wantsSpare } from './turns';
 
-// Tasks that want a lock which this thread holds by another spelling of its path.
-const awaitedById = new Map<LockId, Set<Caller>>();
+const awaitedById = sleepers.byBlocker;
 
 /** The callers to wake when a lock of this thread ends. The set is emptied then. */
 export function awaitersOf(id: LockId): Set<Caller> {

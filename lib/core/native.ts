@@ -50,6 +50,9 @@ export interface Identity {
 
 /** It checks no arguments. While an order runs, only `result`, `cancel` and `abandon` may name its lock. */
 interface Native {
+  /** Kept here by orders.ts, since a reload (jest, a dev server) copies this code but not the addon. */
+  sleepers?: unknown;
+
   /** Points a path lock at `paths`; an id of -1 makes a new one. Touches no file. */
   aim(id: LockId, paths: string, flags: Flag, anchor: number): LockId;
   /** A lock on a duplicate of the descriptor, or a negated errno. A start of -1 means flock. */

@@ -8,8 +8,21 @@ const CANCEL_GRACE_MS = 50;
 /** worker.terminate() can't interrupt native code, so a Worker's sync wait comes up for air. */
 const WORKER_SLICE_MS = 20;
 
-const asyncCallers = new Map<number, Caller>();
-native.listen((ticket) => asyncCallers.get(ticket)?.wake());
+interface Sleepers {
+  /** For an order to end. */
+  byTicket: Map<number, Caller>;
+  /** For a lock that this thread holds by another spelling of its path. */
+  byBlocker: Map<LockId, Set<Caller>>;
+}
+
+function listen(): Sleepers {
+  const byTicket = new Map<number, Caller>();
+  native.listen((ticket) => byTicket.get(ticket)?.wake());
+  return { byTicket, byBlocker: new Map() };
+}
+
+export const sleepers: Sleepers = (native.sleepers ??= listen()) as Sleepers;
+const asyncCallers = sleepers.byTicket;
 
 export function hasAsyncOrders(): boolean {
   return asyncCallers.size > 0;
@@ -57,6 +70,20 @@ export function* offThread(
   }
   if (asyncCallers.delete(ticket) && asyncCallers.size === 0) native.keepAlive(false);
   return status;
+}
+
+/** Waits until `limit` or an abort, and then gives `Busy`, or `Running` as offThread() does. */
+export function* waitOffThread(
+  caller: Caller,
+  id: LockId,
+  mode: Mode,
+  limit: number,
+): Steps<Status> {
+  const status = yield* offThread(caller, id, Action.Wait, mode, limit);
+  if (status !== Status.Cancelled) return status;
+  if (caller.signal?.aborted) return Status.Busy;
+  // If this process was paused past its deadline, the holder may be long gone.
+  return yield* offThread(caller, id, Action.Try, mode);
 }
 
 /** Frees a lock without waiting. Even closing a file can hang, so a thread closes a remote one. */

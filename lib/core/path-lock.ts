@@ -5,7 +5,7 @@ import { deadlockError, LockError, statusError, systemError } from './errors';
 import { awaitersOf, KernelLock } from './kernel-lock';
 import { refuseLocalOnlyMount } from './mounts';
 import { Action, Flag, Mode, native, Status } from './native';
-import { hasAsyncOrders, offThread } from './orders';
+import { hasAsyncOrders, offThread, waitOffThread } from './orders';
 import type { Member } from './queue';
 import type { Steps } from './steps';
 import type { Target } from './targets';
@@ -212,10 +212,10 @@ export class Contender implements Member {
         caller.sync && hasAsyncOrders()
           ? Math.min(caller.deadline, now() + DEADLOCK_CHECK_MS)
           : caller.deadline;
-      const status = yield* offThread(caller, lock.id, Action.Wait, this.mode, limit);
+      const status = yield* waitOffThread(caller, lock.id, this.mode, limit);
       if (status === Status.Ok) this.learnVolume(lock);
       if (status === Status.Running) return Status.Busy;
-      if (status !== Status.Cancelled) return status;
+      if (status !== Status.Busy) return status;
     }
   }
 }
