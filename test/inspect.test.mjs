@@ -61,7 +61,7 @@ describe('inspect', { concurrency: 4 }, () => {
 
   test(
     'shows flock(1) by its pid, and not its waiters',
-    { skip: unlessInstalled('flock') },
+    { skip: unlessLinux || unlessInstalled('flock') },
     async (t) => {
       const path = lockPath(t);
       const other = await wrapping(t, ['flock', '-s', path, ...PATIENT_JOB]);

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
-import { codeOf, quote } from '../core';
+import { codeOf, isWindows, quote } from '../core';
+import { batchArguments } from './batch';
 
 export interface Ending {
   /** The job's exit code, or 128 + its signal. */
@@ -30,7 +31,7 @@ export function startFailure(code: string, program: string): Required<Ending>['f
   return { code, message: `can't execute ${quote(program)}: ${why}` };
 }
 
-/** Starts a command with this process's streams and terminal. No shell sees it. */
+/** Starts a command with this process's streams and terminal. Only a batch file gets a shell. */
 export function startJob([program = '', ...args]: string[], options: JobOptions): Job {
   const { descriptors, ...rest } = options;
   const stdio = Array.from({ length: Math.max(2, ...descriptors) + 1 }, (_, fd) =>
@@ -41,7 +42,14 @@ export function startJob([program = '', ...args]: string[], options: JobOptions)
     return { exitCode: code === 'ENOENT' ? 127 : 126, failure: startFailure(code, program) };
   };
   try {
-    const child = spawn(program, args, { ...rest, stdio });
+    const batch = isWindows ? batchArguments(program, args) : undefined;
+    const child = batch
+      ? spawn(process.env.ComSpec ?? 'cmd.exe', batch, {
+          ...rest,
+          stdio,
+          windowsVerbatimArguments: true,
+        })
+      : spawn(program, args, { ...rest, stdio });
     const ended = new Promise<Ending>((resolve) => {
       child.on('error', (error) => child.pid === undefined && resolve(failed(error)));
       child.on('exit', (code, signal) =>
