@@ -106,6 +106,24 @@ for (const [name, call, callSync] of [
     await call(one, 'exclusive', NOW);
   });
 
+  test(
+    `${name}: closing a descriptor right after the call locks no other file`,
+    posix,
+    async (t) => {
+      const [path, unrelated] = [lockPath(t), lockPath(t)];
+      const closed = openSync(path, 'w');
+      await call(closed, 'exclusive');
+      // Late in a busy turn of the event loop, a call may be put off until the next.
+      await call(closed, 'shared');
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+      const asked = call(closed, 'exclusive');
+      closeSync(closed);
+      opened(t, unrelated);
+      await asked;
+      await call(opened(t, unrelated), 'exclusive', NOW);
+    },
+  );
+
   test(`${name}: a wrong argument is refused by name, and locks nothing`, async (t) => {
     const path = lockPath(t);
     const fd = opened(t, path);

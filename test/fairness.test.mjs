@@ -48,6 +48,15 @@ test('a new reader does not overtake a writer that waits in its process', async 
   await (await granted).release();
 });
 
+test('a refused try holds up nobody behind it, even late in a busy turn', async (t) => {
+  const path = lockPath(t);
+  const readers = [await lock(path, { shared: true }), await lock(path, { shared: true })];
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+  const [writer, reader] = await Promise.all([tryLock(path), tryLock(path, { shared: true })]);
+  assert.deepEqual([writer, reader?.path], [null, path]);
+  for (const held of [...readers, reader]) await held.release();
+});
+
 for (const [loop, step] of Object.entries({
   'one path': 'await withLock(path, () => {})',
   'many paths': 'await withLock(path + (round % 50), () => {})',

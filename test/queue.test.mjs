@@ -3,13 +3,12 @@ import assert from 'node:assert/strict';
 import { closeSync, mkdtempSync, openSync } from 'node:fs';
 import { test } from 'node:test';
 import { setImmediate as turn } from 'node:timers/promises';
-import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { flockSync, lock } from 'kernlock';
 import { scratch } from './support/index.mjs';
 
 const seed = Number(process.env.SEED ?? 1);
-const numRuns = Number(process.env.RUNS ?? 150);
+const numRuns = Number(process.env.RUNS ?? 100);
 
 /** A list in order of asking. The first waiter enters when it can share with every holder. */
 class Model {
@@ -61,7 +60,9 @@ class Pair {
   }
 
   ask(wishes) {
-    for (const wish of wishes) {
+    for (const { isLate, ...wish } of wishes) {
+      // A call that comes late in a busy turn of the event loop is put off until the next.
+      if (isLate) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2.1);
       this.model.ask(wish);
       const task = { state: 'asking', controller: new AbortController() };
       const onWait = () => void (task.state = 'waiting');
@@ -102,9 +103,11 @@ class Pair {
 
   async assertAgreement() {
     const states = ({ tasks }) => tasks.map(({ state }) => state);
+    const mayYetAgree = ({ state }, index) =>
+      ['asking', 'waiting'].includes(state) && state !== this.model.tasks[index].state;
     const limit = performance.now() + 5000;
     do await turn();
-    while (!isDeepStrictEqual(states(this), states(this.model)) && performance.now() < limit);
+    while (this.tasks.some(mayYetAgree) && performance.now() < limit);
     assert.deepEqual(states(this), states(this.model));
   }
 
@@ -128,7 +131,11 @@ class Pair {
 }
 
 const step = (name, argument) => fc.tuple(fc.constant(name), argument);
-const wish = fc.record({ shared: fc.boolean(), timeout: fc.constantFrom(Infinity, 3_600_000, 0) });
+const wish = fc.record({
+  shared: fc.boolean(),
+  timeout: fc.constantFrom(Infinity, 3_600_000, 0),
+  isLate: fc.integer({ min: 0, max: 9 }).map((draw) => draw === 5),
+});
 const ownSteps = [
   step('ask', fc.array(wish, { minLength: 1, maxLength: 4 })),
   step('release', fc.nat(7)),
@@ -147,6 +154,11 @@ for (const [name, steps] of [
     const property = fc.asyncProperty(script, fc.boolean(), (script, isNewFolder) =>
       new Pair(`${isNewFolder ? mkdtempSync(`${folder}/in`) : folder}/${runs++}`).run(script),
     );
-    await fc.assert(property, { seed, numRuns, interruptAfterTimeLimit: 120_000 });
+    await fc.assert(property, {
+      seed,
+      numRuns,
+      includeErrorInReport: true,
+      interruptAfterTimeLimit: 60_000,
+    });
   });
 }

@@ -59,8 +59,14 @@ test(
   'a waiter that is paused past its deadline gets a lock that has become free',
   { skip: unlessLinux },
   async (t) => {
-    const body = ({ withLock }, _, path) => {
-      setTimeout(() => process.kill(process.pid, 'SIGSTOP'), 100);
+    const body = ({ withLock }, { require }, path) => {
+      setTimeout(() => {
+        // On waking, the timer should get ahead of the thread that waits.
+        for (const id of require('node:fs').readdirSync('/proc/self/task').map(Number)) {
+          if (id !== process.pid) require('node:os').setPriority(id, 19);
+        }
+        process.kill(process.pid, 'SIGSTOP');
+      }, 100);
       return withLock(path, () => 'ran', 200).catch(({ code }) => code);
     };
     const pauseAndFree = async () => {
