@@ -11,6 +11,7 @@ async function caller(kernlock, { say, heard, require }, paths, names, timeout) 
   const fs = require('node:fs');
   const options = { timeout: timeout ?? Infinity };
   const fd = fs.openSync(paths.file, 'r+');
+  const stopFile = `${paths.file}.stop`;
   const pass = () => {};
   const calls = {
     path: () => kernlock.withLock(paths.file, pass, options),
@@ -23,9 +24,9 @@ async function caller(kernlock, { say, heard, require }, paths, names, timeout) 
     lockf: () => kernlock.lockf(fd, 'exclusive', { ...options, length: 1 }),
     abortFlock: () => kernlock.flock(fd, 'exclusive', { signal: AbortSignal.timeout(1000) }),
     inspect: () => kernlock.inspect(paths.file),
-    stopFile: () =>
-      kernlock.withLock(paths.local, pass, { ...options, stopFile: `${paths.file}.stop` }),
+    stopFile: () => kernlock.withLock(paths.local, pass, { ...options, stopFile }),
     bridge: () => kernlock.withLock(`${paths.file}.d`, pass, { ...options, legacyMkdir: true }),
+    stopFileSync: () => kernlock.withLockSync(paths.local, pass, { ...options, stopFile }),
     pathSync: () => kernlock.withLockSync(paths.file, pass, options),
     linkSync: () => kernlock.withLockSync(paths.link, pass, options),
     flockSync: () => kernlock.flockSync(fd, 'exclusive', options),
@@ -107,6 +108,7 @@ describe('a file system that hangs', manyAtOnce, () => {
 
   for (const [operation, name] of [
     ['lookup', 'pathSync'],
+    ['lookup', 'stopFileSync'],
     ['open', 'linkSync'],
     ['lock', 'pathSync'],
     ['lock', 'flockSync'],

@@ -24,21 +24,22 @@ rpc.nfsd --grace-time 10 --lease-time 60 8
 
 # Each mount stands for a machine: it has caches of its own, and for version 4 an identity of its own.
 # A server never recalls a delegation for its holder's own opens, so mounts that shared an identity
-# would each grant locks from their cache.
-clients=0
+# would each grant locks from their cache. Version 3 is the reverse: it numbers lock owners for each
+# server address, so its mounts must share one.
 mount_nfs() {
   mkdir "$2"
   echo -n "$2" >/sys/module/nfs/parameters/nfs4_unique_id
-  mount.nfs "127.0.0.$((++clients)):$1" "$PWD/$2" -o "nosharecache,$3"
+  mount.nfs "$1" "$PWD/$2" -o "nosharecache,$3"
 }
+host=1
 for name in a b; do
-  mount_nfs / "v4.2-$name" vers=4.2
-  mount_nfs "$PWD/server" "v3-$name" vers=3
+  mount_nfs "127.0.0.$((++host)):/" "v4.2-$name" vers=4.2
+  mount_nfs "127.0.0.1:$PWD/server" "v3-$name" vers=3
 done
 for option in nolock local_lock={all,flock,posix}; do
-  mount_nfs "$PWD/server" "v3-$option" "vers=3,$option"
+  mount_nfs "127.0.0.1:$PWD/server" "v3-$option" "vers=3,$option"
 done
-mount_nfs / v4.2-local_lock=all vers=4.2,local_lock=all
+mount_nfs 127.0.0.1:/ v4.2-local_lock=all vers=4.2,local_lock=all
 
 truncate -s 8M /run/{vfat,casefold}.img
 busybox mkdosfs /run/vfat.img

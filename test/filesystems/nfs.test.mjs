@@ -73,6 +73,18 @@ for (const version of versions) {
       await assertExcludes(server, a);
     });
 
+    // A version 4 client that has only read a file may be delegated it, and grant readers itself.
+    for (const writer of ['b', 'server']) {
+      test(`a client that only ever reads excludes a writer on ${writer}`, async () => {
+        const paths = views(version);
+        fs.writeFileSync(paths.server, '');
+        fs.readFileSync(paths.a);
+        const reader = await lock(paths.a, shared);
+        assert.equal(await tryLock(paths[writer]), null);
+        await reader.release();
+      });
+    }
+
     test('flock(1) meets a kernlock holder on its own side of the server', async () => {
       const { a, b, server } = views(version);
       const flockExit = (path) => spawnSync('flock', ['-n', '-E', '75', path, 'true']).status;
@@ -176,10 +188,13 @@ for (const version of versions) {
       await held.release();
       assert.deepEqual(await state(b), [false, false, []]);
       assert.equal((await inspect(b)).abandoned, undefined);
-      await withLock(a, async () => assert.deepEqual(await state(b), [true, true, []]), shared);
+      // The server need not report a reader's lock, so only its record shows it.
+      const reader = await lock(a, { ...shared, label: 'read' });
+      assert.deepEqual(await state(b), [true, true, ['read']]);
+      await reader.release();
     });
 
-    test('inspect sees a holder that left no record, from a client and from the server', async () => {
+    test('inspect sees a writer that left no record, from a client and from the server', async () => {
       const { a, b, server } = views(version);
       for (const path of [b, server]) {
         await withLock(a, async () => assert.equal((await inspect(path)).locked, true, path));
