@@ -1,6 +1,16 @@
 // The one way to a path lock, for the library, the command and the drop-in alike.
 import type { LockDirectory } from './bridge';
-import { Caller, Contender, refuseIfStopped, targetFor, type KernelLock, type Steps } from './core';
+import {
+  Caller,
+  Contender,
+  isTurnOverdue,
+  nextTurn,
+  now,
+  refuseIfStopped,
+  targetFor,
+  type KernelLock,
+  type Steps,
+} from './core';
 import type { HolderRecord } from './evidence';
 import { busyError, holdersAround } from './holders';
 import { bridge, evidence } from './lazy';
@@ -61,6 +71,8 @@ export function* acquire(request: Request, sync: boolean, orNull: boolean): Step
     throw error;
   }
   contender.release();
-  if (orNull) return null;
-  throw yield* busyError(request, contender);
+  if (!orNull) throw yield* busyError(request, contender);
+  // A loop of refused tries must not keep a holder in this very thread from finishing.
+  if (isTurnOverdue(caller, now())) yield* nextTurn(caller);
+  return null;
 }

@@ -132,7 +132,13 @@ Status PathLock::probe(Order order) {
   if (status != kOk) return status;
   if (guard_.conflicts(Mode::kShared)) return kBusy;
   if (guard_.conflicts(Mode::kExclusive)) return kBusyShared;
-  return missing ? kOk : os::probeFile(file_, local_);
+  if (missing) return kOk;
+  if (local_ && os::servesNfs()) {
+    os::Range found;
+    status = os::probeRange(file_, kLastByte, &found);
+    if (status != kOk) return status;
+  }
+  return os::probeFile(file_, local_);
 }
 
 // The guard goes first, so that the waiter whom the unlock wakes finds it free.

@@ -7,6 +7,7 @@ namespace kernlock {
 namespace {
 
 constexpr size_t kMostLinks = 40;
+constexpr os::Microseconds kLeasePoll = 1000;
 
 // The length of the directory part, with its slash.
 size_t splitOf(const char* path) {
@@ -28,6 +29,13 @@ void PathLock::aim(const Text& paths, unsigned flags, size_t anchor) {
 Status PathLock::open(Order order) {
   if (file_ != os::kNoFile) return kOk;
   Status status = openFile(order);
+  // The open has asked for a lease back, such as an NFS client's delegation. Until that is
+  // returned, the client's locks are known only to itself.
+  for (; status == -EAGAIN; status = openFile(order)) {
+    if (!order.mayHang) return kNeedsThread;
+    if (cancelled) return kCancelled;
+    os::sleep(kLeasePoll);
+  }
   if (status == kOk) status = os::identify(file_, &identity_);
   if (status == kOk && identity_.isDirectory && !(flags_ & kMayBeDirectory)) status = -EISDIR;
   if (status == kOk) {
@@ -55,7 +63,7 @@ Status PathLock::openFile(Order order) {
     status = os::open(path(), write | os::kCreate, &file_);
     return status == -EEXIST ? kUnsettled : status;
   }
-  if (status < 0 && write && local_ && !(flags_ & kWritable)) {
+  if (status < 0 && status != -EAGAIN && write && local_ && !(flags_ & kWritable)) {
     // Writing was only for the sake of NFS clients.
     access_ = Access::kWriteRefused;
     return openFile(order);

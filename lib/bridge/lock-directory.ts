@@ -45,6 +45,7 @@ function releaseAtExit(): void {
 }
 
 process.on('exit', releaseAtExit);
+process.on('beforeExit', () => process.off('exit', releaseAtExit).on('exit', releaseAtExit));
 
 export class LockDirectory {
   private readonly path: string;
@@ -221,13 +222,14 @@ export class LockDirectory {
 
   private *note(stats: BigIntStats): Steps<void> {
     if (this.side === undefined) return;
-    yield* this.disk.call('write', this.side, `${noteOn(stats).padEnd(NOTE_WIDTH)}\n`, 0);
+    yield* this.disk.overwrite(this.side, `${noteOn(stats).padEnd(NOTE_WIDTH)}\n`);
+    if (!this.disk.local) yield* this.disk.attempt([], 'fsync', this.side);
   }
 
   private *writePid(path: string, pid: number): Steps<void> {
     const fd = yield* this.disk.call('open', path, 'wx');
     try {
-      yield* this.disk.call('write', fd, `${pid}\n`, 0);
+      yield* this.disk.overwrite(fd, `${pid}\n`);
     } finally {
       yield* this.disk.attempt([], 'close', fd);
     }

@@ -54,7 +54,7 @@ async function nameJob({ record, directory }: Hold, pid: number): Promise<void> 
     if (record) await runAsync(record.name(pid));
     if (directory) await runAsync(directory.name(pid));
   } catch (error) {
-    warn(`can't put the job's pid in the lock directory: ${(error as NodeJS.ErrnoException).code}`);
+    warn(`can't name the job as the holder: ${(error as NodeJS.ErrnoException).code}`);
   }
 }
 

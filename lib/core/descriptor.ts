@@ -28,16 +28,27 @@ export function* lockDescriptor(
   mode: Mode,
   range: Range,
 ): Steps<boolean> {
+  caller.signal?.throwIfAborted();
+  const status = native.runOnDescriptor(fd, Action.Try, mode, range.start, range.length);
+  if (status < Status.Ok) throw statusError(status, caller.path);
+  if (status === Status.NeedsThread || (status === Status.Busy && caller.timeout > 0)) {
+    return yield* lockOffThread(caller, adopt(caller, fd, range), mode, range, status);
+  }
+  // Only now: the caller may close the descriptor as soon as the call returns its promise.
   if (!caller.sync && mode !== Mode.Unlock && isTurnOverdue(caller, caller.startedAt)) {
     yield* nextTurn(caller);
   }
-  caller.signal?.throwIfAborted();
-  let status = native.runOnDescriptor(fd, Action.Try, mode, range.start, range.length);
-  if (status === Status.Ok) return true;
-  if (status === Status.Busy && caller.timeout === 0) return false;
-  if (status < Status.Ok) throw statusError(status, caller.path);
+  return status === Status.Ok;
+}
 
-  const id = adopt(caller, fd, range);
+function* lockOffThread(
+  caller: Caller,
+  id: LockId,
+  mode: Mode,
+  range: Range,
+  status: Status,
+): Steps<boolean> {
+  const isKnownLocal = status === Status.Busy;
   try {
     if (status === Status.NeedsThread) {
       status = yield* offThread(caller, id, Action.Try, mode);
@@ -58,7 +69,17 @@ export function* lockDescriptor(
     if (status === Status.Ok) yield* offThread(caller.steadfast(), id, Action.Try, Mode.Unlock);
     throw error;
   } finally {
-    discard(id);
+    // While the duplicate is open, closing the caller's descriptor would not unlock.
+    if (
+      status === Status.Ok &&
+      !isKnownLocal &&
+      !native.isLocal(id) &&
+      native.result(id, 0) !== Status.Running
+    ) {
+      yield* offThread(caller.steadfast(), id, Action.Close, mode);
+    }
+    if (isKnownLocal || status === Status.Ok) native.abandon(id);
+    else discard(id);
   }
 }
 

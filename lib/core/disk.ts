@@ -18,7 +18,7 @@ interface Calls {
   rmdir(path: string): void;
   stat(path: string, options: { bigint: true }): BigIntStats;
   unlink(path: string): void;
-  write(fd: number, text: string, position: number): number;
+  write(fd: number, from: Buffer, offset: number, length: number, position: number): number;
 }
 
 type AnyCall = (...args: unknown[]) => unknown;
@@ -77,6 +77,12 @@ export class Disk {
   *head(fd: number, bytes: number): Steps<string> {
     const buffer = Buffer.allocUnsafe(bytes);
     return buffer.toString('utf8', 0, yield* this.call('read', fd, buffer, 0, bytes, 0));
+  }
+
+  /** Writes over the start of a file. As bytes, since Deno appends a string whatever the position. */
+  overwrite(fd: number, text: string): Steps<number> {
+    const bytes = Buffer.from(text);
+    return this.call('write', fd, bytes, 0, bytes.length, 0);
   }
 
   private *inPool(name: keyof Calls, args: unknown[]): Steps<unknown> {

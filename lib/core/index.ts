@@ -24,3 +24,4 @@ export { isInLocalFolder, targetFor } from './targets';
 export { isAlive } from './processes';
 export { refuseIfStopped } from './stop-file';
 export { clearTimeout, setImmediate, setTimeout } from './timers';
+export { isTurnOverdue, nextTurn } from './turns';

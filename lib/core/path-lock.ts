@@ -64,13 +64,12 @@ export class Contender implements Member {
   /** Null if it stayed busy until the deadline. The caller checks the signal after a grant. */
   *take(): Steps<KernelLock | null> {
     const { caller, target } = this;
-    const hasTurn = target.queue.hasTurn(this) || (yield* this.awaitTurn());
+    if (!target.queue.hasTurn(this) && !(yield* this.awaitTurn())) return null;
     let time = now();
     if (isTurnOverdue(caller, time)) {
       yield* nextTurn(caller);
       time = now();
     }
-    if (!hasTurn) return null;
     if (this.shared && target.readers && (yield* this.joins(target.readers))) return target.readers;
 
     const lock = this.newLock();

@@ -45,7 +45,7 @@ export class HolderRecord {
     const fields = { v: RECORD_VERSION, ...processHere(pid), label, since, shared, wrapperPid };
     const text = `${JSON.stringify(fields).padEnd(this.length)}\n`;
     this.length = text.length - 1;
-    yield* this.disk.attempt([], 'write', this.file.fd, text, 0);
+    yield* this.disk.overwrite(this.file.fd, text);
     // Other machines see nothing of a file that stays open until it is flushed.
     if (!this.disk.local) yield* this.disk.attempt([], 'fsync', this.file.fd);
   }

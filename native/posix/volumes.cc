@@ -56,6 +56,9 @@ bool isLocalKind(const struct statfs& volume) {
   return false;
 }
 
+// The number of a volume with no disk, such as a tmpfs, goes to the next mount, which may be NFS.
+bool isDisk(uint64_t device) { return major(device) != 0; }
+
 // fstat may ask a server. statx can be told not to; glibc declares it only from 2.28.
 uint64_t cachedDevice(File file) {
   constexpr int kDontSync = 0x4000;
@@ -81,6 +84,8 @@ bool isLocalKind(const struct statfs& volume) {
   return (volume.f_flags & MNT_LOCAL) && !strstr(volume.f_fstypename, "fuse");
 }
 
+bool isDisk(uint64_t) { return false; }
+
 // fstat may ask a server, and can't be told not to.
 uint64_t cachedDevice(File) { return 0; }
 
@@ -92,14 +97,23 @@ bool hasNfsThreads() { return false; }
 }  // namespace
 
 bool isLocal(File file, const Identity& identity) {
-  if (isRemembered(identity.device)) return true;
+  bool remembered = isRemembered(identity.device);
+  if (remembered && isDisk(identity.device)) return true;
   struct statfs volume;
-  if (fstatfs(file, &volume) < 0 || !isLocalKind(volume)) return false;
-  localDevices[nextDevice++ % kRemembered] = identity.device;
-  return true;
+  if (fstatfs(file, &volume) == 0 && isLocalKind(volume)) {
+    if (!remembered) localDevices[nextDevice++ % kRemembered] = identity.device;
+    return true;
+  }
+  for (auto& known : localDevices) {
+    if (known == identity.device) known = 0;
+  }
+  return false;
 }
 
-bool isKnownLocal(File file) { return isRemembered(cachedDevice(file)); }
+bool isKnownLocal(File file) {
+  uint64_t device = cachedDevice(file);
+  return isRemembered(device) && isLocal(file, {device});
+}
 
 bool servesNfs() {
   constexpr Microseconds kTrustedFor = 1'000'000;
