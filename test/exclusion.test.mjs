@@ -1,7 +1,14 @@
 // One holder, for as long as it lives and no longer.
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { readFileSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { test } from 'node:test';
 import { lock, lockSync, tryLock, withLock } from 'kernlock';
 import {
@@ -13,7 +20,14 @@ import {
   times,
   waiter,
 } from './support/core.mjs';
-import { actor, holder, start, unlessInstalled, unlessPosix } from './support/index.mjs';
+import {
+  actor,
+  holder,
+  start,
+  unlessInstalled,
+  unlessLinux,
+  unlessPosix,
+} from './support/index.mjs';
 
 const posix = { skip: unlessPosix };
 const withFlock = { skip: unlessInstalled('flock') };
@@ -159,27 +173,22 @@ test('a child that outlives a killed holder does not keep the lock', posix, asyn
   lockSync(path, 0).release();
 });
 
-test('a release frees the lock while another thread is spawning', posix, async (t) => {
-  const body = async ({ tryLockSync }, { require }, path) => {
-    const spawned = new Int32Array(new SharedArrayBuffer(4));
-    const source = `for (;;) {
-      require('node:child_process').spawnSync('true');
-      Atomics.add(require('node:worker_threads').workerData, 0, 1);
-    }`;
-    const { Worker } = require('node:worker_threads');
-    const spawner = new Worker(source, { eval: true, workerData: spawned });
-    let busy = 0;
-    while (Atomics.load(spawned, 0) < 60) {
-      await new Promise(setImmediate);
-      const held = tryLockSync(path);
-      if (held) held.release();
-      else busy++;
-    }
-    await spawner.terminate();
-    return busy;
-  };
-  assert.equal(await outcome(t, body, [lockPath(t)]), 0);
-});
+test(
+  'a release frees the lock while another task is spawning',
+  { skip: unlessLinux },
+  async (t) => {
+    const path = lockPath(t);
+    await withLock(path, () => {
+      // Between fork and exec a child has every descriptor. This one stays in that state.
+      const isTheLocks = (fd) =>
+        existsSync(`/proc/self/fd/${fd}`) && path.startsWith(readlinkSync(`/proc/self/fd/${fd}`));
+      const inherited = readdirSync('/proc/self/fd').filter(isTheLocks).map(Number);
+      assert.ok(inherited.length >= 2);
+      start(t, 'cat', [], { stdio: ['pipe', 'pipe', 'inherit', ...inherited] });
+    });
+    assert.equal(await isFree(t, path), true);
+  },
+);
 
 test('flock(1) is kept out by a holder, and shares with a reader', withFlock, async (t) => {
   const path = lockPath(t);

@@ -98,23 +98,25 @@ async function hog(t, path, call) {
   await actor(t, body, [path]).line();
 }
 
-// The hog's holds are the clock, and the median forgives a waiter that the scheduler set aside.
+// The hog's holds are the clock, and the worst quarter of the waits is put down to the scheduler.
 for (const call of ['withLock', 'withLockSync']) {
   test(`a process that loops on ${call} lets a waiting process in within a few holds`, async (t) => {
     const path = lockPath(t);
     await hog(t, path, call);
     const body = async ({ withLock }, { require }, path) => {
       const holds = () => require('node:fs').statSync(`${path}.holds`).size;
+      // A waiter that the scheduler runs the moment it is woken would need no help from the hog.
+      require('node:child_process').spawnSync('chrt', ['-a', '-b', '-p', '0', `${process.pid}`]);
       const overtaken = [];
       while (overtaken.length < 21) {
         for (const seen = holds(); holds() === seen;) await new Promise(setImmediate);
         const before = holds();
         overtaken.push((await withLock(path, holds)) - before);
       }
-      return overtaken.sort((one, other) => one - other)[10];
+      return overtaken.sort((one, other) => one - other)[15];
     };
-    const median = await outcome(t, body, [path]);
-    assert.ok(median <= 20, `overtaken ${median} times`);
+    const overtaken = await outcome(t, body, [path]);
+    assert.ok(overtaken <= 10, `overtaken ${overtaken} times`);
   });
 }
 

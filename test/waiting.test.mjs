@@ -113,6 +113,18 @@ for (const call of [withLock, withLockSync]) {
   });
 }
 
+test('a sync wait lasts its whole timeout while an async one is pending', async (t) => {
+  const [path, unrelated] = [lockPath(t), lockPath(t)];
+  const [, other] = await Promise.all([holder(t, path), holder(t, unrelated)]);
+  const { granted } = await pendingLock(unrelated);
+  await asleepOn(unrelated);
+  const startedAt = performance.now();
+  assert.throws(() => lockSync(path, 250), { code: 'ELOCKED' });
+  assert.ok(performance.now() - startedAt >= 250);
+  await other.release();
+  await (await granted).release();
+});
+
 test('the timeout and the signal never bound the body', async (t) => {
   const path = lockPath(t);
   const controller = new AbortController();
