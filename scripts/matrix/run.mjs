@@ -17,7 +17,9 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { withLockSync } from 'kernlock';
 import { cache, root } from './downloads.mjs';
+import { runUnderOwnRunner } from './own-runners.mjs';
 import { bun, deno, node, otherArch, windowsNode, wine } from './runtimes.mjs';
 
 const TIME_LIMIT_MS = 20 * 60_000;
@@ -29,9 +31,11 @@ const { values: flags, positionals } = parseArgs({
 const portableSuite = ['test/portable/run.mjs', ...(flags.match ? [flags.match] : [])];
 const isPortableOnly = flags.portable || flags.match !== undefined;
 
+process.env.PREBUILDS_ONLY = '1';
+
 function run({ words: [program, ...words], env }, args, options) {
   const { status } = spawnSync(program, [...words, ...args], {
-    env: { ...process.env, PREBUILDS_ONLY: '1', ...env },
+    env: { ...process.env, ...env },
     stdio: ['ignore', 'inherit', 'inherit'],
     timeout: TIME_LIMIT_MS,
     ...options,
@@ -49,12 +53,13 @@ function copyCheckout(folder) {
   symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
 }
 
-function onLinux(launcher, ...suites) {
+/** `wholeSuite(cwd)` runs after the portable suite. */
+function onLinux(launcher, wholeSuite) {
   const cwd = mkdtempSync(join(tmpdir(), 'kernlock-matrix-'));
   try {
     copyCheckout(cwd);
-    const chosen = isPortableOnly ? suites.slice(0, 1) : suites;
-    return chosen.map((args) => run(launcher, args, { cwd })).every(Boolean);
+    const passed = run(launcher, [...(launcher.runWords ?? []), ...portableSuite], { cwd });
+    return (isPortableOnly || !wholeSuite || wholeSuite(cwd)) && passed;
   } finally {
     rmSync(cwd, { recursive: true, force: true });
   }
@@ -62,9 +67,12 @@ function onLinux(launcher, ...suites) {
 
 function onNode({ words }) {
   // Tests also start `node` by name.
-  const env = { PATH: `${dirname(words[0])}:${process.env.PATH}` };
-  return onLinux({ words, env }, portableSuite, ['scripts/test.mjs']);
+  const launcher = { words, env: { PATH: `${dirname(words[0])}:${process.env.PATH}` } };
+  return onLinux(launcher, (cwd) => run(launcher, ['scripts/test.mjs'], { cwd }));
 }
+
+const onOther = (name, launcher) =>
+  onLinux(launcher, (cwd) => runUnderOwnRunner(name, launcher, cwd));
 
 function onWindows() {
   const prefix = join(cache, 'wine-prefix');
@@ -98,11 +106,12 @@ function onWindows() {
 const matrix = {
   node: () => onNode({ words: [process.execPath] }),
   newest: () => onNode(node(26)),
-  qemu: () => onLinux(node(22, otherArch), portableSuite),
-  musl: () => onLinux(bun('musl'), portableSuite),
-  wine: onWindows,
-  bun: () => onLinux(bun('glibc'), portableSuite),
-  deno: () => onLinux(deno(), ['run', '-A', ...portableSuite]),
+  qemu: () => onLinux(node(22, otherArch)),
+  musl: () => onLinux(bun('musl')),
+  // Runs share one Windows drive and one wineserver.
+  wine: () => withLockSync(join(cache, 'wine.lock'), onWindows),
+  bun: () => onOther('bun', bun('glibc')),
+  deno: () => onOther('deno', deno()),
 };
 
 const names = positionals.length > 0 ? positionals : Object.keys(matrix);
@@ -112,6 +121,7 @@ if (unknown) {
   process.exit(64);
 }
 
+mkdirSync(cache, { recursive: true });
 const results = names.map((name) => {
   console.log(`\n== ${name}`);
   const startedAt = Date.now();

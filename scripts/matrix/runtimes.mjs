@@ -1,5 +1,5 @@
 // How to start each runtime. A launcher is `{ words, env }`: the start of a command line, and what
-// it adds to the environment.
+// it adds to the environment. `runWords` go before a script's name, where the runtime needs any.
 import { execFileSync } from 'node:child_process';
 import { existsSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
@@ -72,7 +72,11 @@ export function bun(libc) {
 
 export function deno() {
   const folder = fromNpm(`@deno/linux-${process.arch}-glibc`, DENO);
-  return { words: [join(folder, 'deno')], env: { DENO_NO_UPDATE_CHECK: '1' } };
+  return {
+    words: [join(folder, 'deno')],
+    runWords: ['run', '-A'],
+    env: { DENO_NO_UPDATE_CHECK: '1' },
+  };
 }
 
 export const windowsNode = () => join(fromCondaForge('nodejs', WINDOWS_NODE, 'win-64'), 'node.exe');

@@ -17,6 +17,7 @@ async function runFamily(t, options, role = []) {
   const job = [process.execPath, join(root, 'test/portable/job.cjs'), witness, ...role];
   const wrapper = kernlock(t, 'run', ...options, path, '--', ...job);
   const pid = Number(await wrapper.line());
+  assert.ok(pid > 0, 'the job ended before its child had started');
   afterTest(t, async () => {
     const held = await tryLock(witness);
     await held?.release();
@@ -98,7 +99,11 @@ test(
 );
 
 test('--max-runtime ends the job and its children', async (t) => {
-  const { path, witness, wrapper } = await runFamily(t, ['--max-runtime', '8s'], ['stay']);
+  // The limit must let two processes start, which takes seconds under an emulator.
+  const startedAt = Date.now();
+  await kernlock(t, '--version').ended;
+  const limit = `${3000 + 6 * (Date.now() - startedAt)}ms`;
+  const { path, witness, wrapper } = await runFamily(t, ['--max-runtime', limit], ['stay']);
   assert.equal(await exitCode(wrapper), 124);
   await becomesFree(witness);
   await becomesFree(path);
