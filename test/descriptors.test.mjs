@@ -111,7 +111,7 @@ for (const [name, call, callSync] of [
     posix,
     async (t) => {
       const [path, unrelated] = [lockPath(t), lockPath(t)];
-      const closed = openSync(path, 'w');
+      const closed = openSync(path, 'w+');
       await call(closed, 'exclusive');
       // Late in a busy turn of the event loop, a call may be put off until the next.
       await call(closed, 'shared');

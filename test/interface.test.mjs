@@ -108,6 +108,23 @@ test('`await using` and `using` release any Lock', async (t) => {
   }
 });
 
+const hasUsing = { skip: parseInt(process.versions.node) < 24 && 'needs the syntax of Node 24' };
+
+test('a block that throws releases what it is `using`', hasUsing, async (t) => {
+  const body = `async ({ lock, lockSync, tryLock }, _, path) => {
+    try {
+      await using held = await lock(path);
+      await using busy = await tryLock(path);
+      throw busy;
+    } catch (busy) {
+      { using held = lockSync(path, 0); }
+      return [busy, lockSync(path, 0).path];
+    }
+  }`;
+  const path = lockPath(t);
+  assert.deepEqual(await outcome(t, body, [path]), [null, path]);
+});
+
 test('a busy lock is null from tryLock, and ELOCKED from the others', async (t) => {
   const path = lockPath(t);
   await holder(t, path);
