@@ -1,4 +1,5 @@
-import fs, { type BigIntStats } from 'node:fs';
+import fs = require('node:fs');
+import type { BigIntStats } from 'node:fs';
 import { now, type Caller } from './caller';
 import { codeOf, systemError } from './errors';
 import type { Steps } from './steps';

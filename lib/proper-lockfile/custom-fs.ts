@@ -1,6 +1,7 @@
 // The `fs` option. One that is not the real disk has no kernel behind it, and needs none: nothing
 // outside this process can see it.
-import realFs, { type Stats } from 'node:fs';
+import realFs = require('node:fs');
+import type { Stats } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { codeOf, type Steps } from '../core';
 import { isFresh, type Held, type Place } from './held';

@@ -17,7 +17,7 @@ export function scheduleOf(given: LockOptions['retries']): Schedule {
   if (Array.isArray(given)) return { pauses: given, total: sum(given) };
   const options: RetryOptions = typeof given === 'number' ? { retries: given } : given;
   // As in the `retry` package, an explicit `undefined` is no retries.
-  const { retries = 0 } = { retries: 10, ...options };
+  const retries = 'retries' in options ? (options.retries ?? 0) : 10;
   const { factor = 2, minTimeout = 1000, maxTimeout = Infinity } = options;
   if (minTimeout > maxTimeout) throw new Error('minTimeout is greater than maxTimeout');
 

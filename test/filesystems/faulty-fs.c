@@ -1,7 +1,7 @@
 // A FUSE file system that shows a folder and fails on request.
 // usage: faulty-fs FOLDER MOUNT_POINT
-// It prints "ready" once mounted, then takes lines of "OPERATION FAULT" and answers each with "set".
-// OPERATION is one of `names`, or "all". FAULT is an errno, or one of `enum fault`.
+// It prints "ready" once mounted, then takes lines of "OPERATION FAULT" and answers each with
+// "set". OPERATION is one of `names`, or "all". FAULT is an errno, or one of `enum fault`.
 #define _GNU_SOURCE
 #define FUSE_USE_VERSION 31
 #include <errno.h>
@@ -37,7 +37,9 @@ static int on_create(const char* path, mode_t mode, struct fuse_file_info* file)
   return suffer(OPEN) ?: answer(file->fh = open(relative(path), file->flags, mode));
 }
 
-static int on_open(const char* path, struct fuse_file_info* file) { return on_create(path, 0, file); }
+static int on_open(const char* path, struct fuse_file_info* file) {
+  return on_create(path, 0, file);
+}
 
 static int on_statfs(const char* path, struct statvfs* facts) {
   return suffer(STATFS) ?: answer(statvfs(relative(path), facts));
@@ -52,7 +54,8 @@ static int on_lock(const char*, struct fuse_file_info* file, int command, struct
   if (range->l_type == F_UNLCK && range->l_len == 0) return 0;
   range->l_pid = 0;
   command = command == F_GETLK ? F_OFD_GETLK : command == F_SETLK ? F_OFD_SETLK : F_OFD_SETLKW;
-  return suffer(range->l_type == F_UNLCK ? UNLOCK : LOCK) ?: answer(fcntl(file->fh, command, range));
+  return suffer(range->l_type == F_UNLCK ? UNLOCK : LOCK)
+             ?: answer(fcntl(file->fh, command, range));
 }
 
 static int on_flush(const char*, struct fuse_file_info*) { return suffer(FLUSH); }
@@ -84,9 +87,15 @@ static void* on_init(struct fuse_conn_info*, struct fuse_config* config) {
 
 int main(int count, char** words) {
   static const struct fuse_operations operations = {
-      .init = on_init,   .getattr = on_getattr, .create = on_create,
-      .open = on_open,   .statfs = on_statfs,   .flock = on_flock,
-      .lock = on_lock,   .flush = on_flush,     .release = on_release,
+      .init = on_init,
+      .getattr = on_getattr,
+      .create = on_create,
+      .open = on_open,
+      .statfs = on_statfs,
+      .flock = on_flock,
+      .lock = on_lock,
+      .flush = on_flush,
+      .release = on_release,
   };
   if (count != 3) return 64;
   setlinebuf(stdout);

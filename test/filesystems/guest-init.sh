@@ -1,4 +1,5 @@
 #!/bin/busybox sh
+# shellcheck shell=dash
 # The guest's first process. Its root is the host's, read-only, under a layer in memory.
 set -e
 /bin/busybox --install -s /bin
