@@ -6,7 +6,7 @@ const root = new URL('..', import.meta.url);
 const files = readdirSync(new URL('test', root))
   .filter((name) => name.endsWith('.test.mjs'))
   .map((name) => `test/${name}`);
-const options = ['--test', '--test-reporter=spec', '--test-concurrency=2'];
+const options = ['--test', '--test-reporter=spec', '--test-concurrency=2', '--test-timeout=300000'];
 const { status } = spawnSync(process.execPath, [...options, ...process.argv.slice(2), ...files], {
   cwd: root,
   stdio: 'inherit',

@@ -1,7 +1,6 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { codeOf, isWindows, quote } from '../core';
-import { batchArguments } from './batch';
 
 export interface Ending {
   /** The job's exit code, or 128 + its signal. */
@@ -28,10 +27,11 @@ export interface JobOptions {
 
 export function startFailure(code: string, program: string): Required<Ending>['failure'] {
   const why = code === 'ENOENT' ? 'not found' : code === 'EACCES' ? 'permission denied' : code;
-  return { code, message: `can't execute ${quote(program)}: ${why}` };
+  const hint = isWindows ? '. A batch file, such as npm, needs "cmd /c" before it' : '';
+  return { code, message: `can't execute ${quote(program)}: ${why}${hint}` };
 }
 
-/** Starts a command with this process's streams and terminal. Only a batch file gets a shell. */
+/** Starts a command with this process's streams and terminal. No shell sees it. */
 export function startJob([program = '', ...args]: string[], options: JobOptions): Job {
   const { descriptors, ...rest } = options;
   const stdio = Array.from({ length: Math.max(2, ...descriptors) + 1 }, (_, fd) =>
@@ -42,14 +42,7 @@ export function startJob([program = '', ...args]: string[], options: JobOptions)
     return { exitCode: code === 'ENOENT' ? 127 : 126, failure: startFailure(code, program) };
   };
   try {
-    const batch = isWindows ? batchArguments(program, args) : undefined;
-    const child = batch
-      ? spawn(process.env.ComSpec ?? 'cmd.exe', batch, {
-          ...rest,
-          stdio,
-          windowsVerbatimArguments: true,
-        })
-      : spawn(program, args, { ...rest, stdio });
+    const child = spawn(program, args, { ...rest, stdio });
     const ended = new Promise<Ending>((resolve) => {
       child.on('error', (error) => child.pid === undefined && resolve(failed(error)));
       child.on('exit', (code, signal) =>
