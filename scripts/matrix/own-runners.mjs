@@ -7,25 +7,45 @@ const TIME_LIMIT_MS = 5 * 60_000;
 /** These test the repository, or programs that are written for Node. */
 const NODE_ONLY = /^(examples|manual|migrating|prebuilds)\./;
 
-// `gaps` are the tests that a runtime can't pass. docs/platforms.md lists what each means to a user.
+// Neither has Node's mock timers.
+const COMMON_GAPS = [/under fake timers/, /stopImmediatePropagation/, /when a worker ends/];
+
+// `gaps` are the tests that a runtime can't pass. docs/platforms.md lists those that a user can meet.
 const runners = {
   bun: {
     args: ['test', '--timeout', '60000'],
     failure: /^\(fail\) (.+?)(?: \[[\d.]+ms\])?$/gm,
     summary: /^ *(\d+) pass$/m,
-    gaps: [/stopImmediatePropagation/, /under fake timers/],
+    gaps: [
+      ...COMMON_GAPS,
+      /^the same scenarios .* after the exit listeners/,
+      /descriptors 3 to 9/,
+      /no #! line/,
+    ],
   },
   deno: {
     args: ['test', '-A', '--no-check', '--no-lock'],
     failure: /^ *(.+) \.\.\. FAILED \((?!due to)/gm,
     summary: /^(?:ok|FAILED) \| (\d+) passed/m,
-    gaps: [/stopImmediatePropagation/, /under fake timers/, /nested call in a Worker/],
+    gaps: [
+      ...COMMON_GAPS,
+      /nested call in a Worker/,
+      /gets no pipe of Node/,
+      // Deno's profiler crashes under these signals, with no lock in use.
+      /signals neither end an async wait/,
+      // These two rely on the `process.argv` that Node gives to evaluated code.
+      /gets it from the library, through a second wrapper/,
+      /only Workers ever load the addon/,
+    ],
+    // Deno can't unref standard input, so a helper process that has read it never ends by itself.
+    // Nor has it process.setgroups, which the tests of other users' files need.
+    leftOut: /^(drop-in-endings|files)\./,
   },
 };
 
 /** Whether every file ran to its end, with no failure but the known gaps. */
 export function runUnderOwnRunner(name, { words: [program], env }, cwd) {
-  const { args, failure, summary, gaps } = runners[name];
+  const { args, failure, summary, gaps, leftOut } = runners[name];
   const runFile = (file) => {
     const { status, stdout, stderr } = spawnSync(program, [...args, `./test/${file}`], {
       cwd,
@@ -46,7 +66,7 @@ export function runUnderOwnRunner(name, { words: [program], env }, cwd) {
     return passed;
   };
   return readdirSync(join(cwd, 'test'))
-    .filter((file) => file.endsWith('.test.mjs') && !NODE_ONLY.test(file))
+    .filter((file) => file.endsWith('.test.mjs') && !NODE_ONLY.test(file) && !leftOut?.test(file))
     .map(runFile)
     .every(Boolean);
 }

@@ -50,7 +50,14 @@ function copyCheckout(folder) {
     const filter = (path) => !path.endsWith('node_modules');
     cpSync(join(root, name), join(folder, name), { recursive: true, filter });
   }
-  symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
+  // Under Node's permission model a link would lead out of the allowed folder.
+  const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  mkdirSync(join(folder, 'node_modules'));
+  for (const name of readdirSync(join(root, 'node_modules'))) {
+    const [from, to] = [root, folder].map((base) => join(base, 'node_modules', name));
+    if (name in dependencies) cpSync(from, to, { recursive: true });
+    else symlinkSync(from, to);
+  }
 }
 
 /** `wholeSuite(cwd)` runs after the portable suite. */
