@@ -9,16 +9,10 @@ import {
   type Holder,
   type Steps,
 } from './core';
+import { toDescriptorRequest, type DescriptorRequest } from './descriptor-options';
 import { HeldLock, RELEASED } from './held-lock';
 import { examine } from './holders';
-import {
-  checkFunction,
-  toDescriptorRequest,
-  toInspectRequest,
-  toRequest,
-  type DescriptorRequest,
-  type Request,
-} from './options';
+import { checkFunction, toInspectRequest, toRequest, type Request } from './options';
 import type {
   Descriptor,
   InspectOptions,

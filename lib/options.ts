@@ -1,12 +1,10 @@
 // Checks what callers pass, and turns it into requests.
-import { absolute, Flag, Mode, WHOLE_FILE, type Holder, type Range, type Wish } from './core';
-import type { InspectOptions, LockOptions, RangeOptions, WaitOptions } from './types';
+import { absolute, Flag, type Holder, type Wish } from './core';
+import type { InspectOptions, LockOptions, WaitOptions } from './types';
 
 const LONGEST_LABEL = 1024;
-const LARGEST_OFFSET = 2n ** 63n - 1n;
 
-const WAIT_OPTIONS = ['timeout', 'signal'];
-const RANGE_OPTIONS = [...WAIT_OPTIONS, 'start', 'length'];
+export const WAIT_OPTIONS: string[] = ['timeout', 'signal'];
 const LOCK_OPTIONS = [...WAIT_OPTIONS, 'shared', 'label', 'stopFile', 'onWait', 'legacyMkdir'];
 
 /** How old code uses the lock directory. */
@@ -32,7 +30,12 @@ export interface Request extends Wish {
   readonly ignoresWrappers: boolean;
 }
 
-function wrong(name: string, takes: string, got: unknown, isRightType: boolean = false): Error {
+export function wrong(
+  name: string,
+  takes: string,
+  got: unknown,
+  isRightType: boolean = false,
+): Error {
   const { inspect } = require('node:util') as typeof import('node:util');
   const shown = inspect(got, { depth: 0, maxStringLength: 80, breakLength: Infinity });
   return new (isRightType ? RangeError : TypeError)(`${name} must be ${takes}; got ${shown}`);
@@ -49,7 +52,7 @@ function pathText(name: string, path: unknown): string {
   return path;
 }
 
-function milliseconds(name: string, value: unknown, fallback: number): number {
+export function milliseconds(name: string, value: unknown, fallback: number): number {
   if (value === undefined) return fallback;
   if (typeof value === 'number' && value >= 0) return value;
   throw wrong(name, 'a number of milliseconds, 0 or more', value, typeof value === 'number');
@@ -66,7 +69,7 @@ function knownOptions<Options>(name: string, value: unknown, known: string[]): O
   return value as Options;
 }
 
-function waitOptions<Options extends WaitOptions>(value: unknown, known: string[]): Options {
+export function waitOptions<Options extends WaitOptions>(value: unknown, known: string[]): Options {
   if (value === undefined || typeof value === 'number') return { timeout: value } as Options;
   if (typeof value !== 'object' || value === null || 'aborted' in value) {
     throw wrong('timeout', 'a number of milliseconds, or an object of options', value);
@@ -136,61 +139,4 @@ export function toRequest(path: unknown, timeoutOrOptions: unknown, timeout: num
 
 export function toInspectRequest(path: unknown, options: unknown = {}): Request {
   return toRequest(path, knownOptions('options', options, ['legacyMkdir']), 0);
-}
-
-export interface DescriptorRequest {
-  readonly fd: number;
-  readonly mode: Mode;
-  readonly range: Range;
-  readonly timeout: number;
-  readonly signal: AbortSignal | undefined;
-}
-
-function toMode(mode: unknown): Mode {
-  if (mode === 'exclusive') return Mode.Exclusive;
-  if (mode === 'shared') return Mode.Shared;
-  if (mode === 'unlock') return Mode.Unlock;
-  throw wrong('mode', "'exclusive', 'shared' or 'unlock'", mode);
-}
-
-function toOffset(name: string, value: unknown = 0): number | bigint {
-  const isWhole = typeof value === 'bigint' ? value <= LARGEST_OFFSET : Number.isSafeInteger(value);
-  if (isWhole && (value as number) >= 0) return value as number | bigint;
-  const isNumeric = typeof value === 'number' || typeof value === 'bigint';
-  throw wrong(name, 'a whole number of bytes below 2^63, as a bigint from 2^53', value, isNumeric);
-}
-
-function toRange(options: RangeOptions): Range {
-  const start = toOffset('start', options.start);
-  const length = toOffset('length', options.length);
-  const mayOverflow = typeof start === 'bigint' || typeof length === 'bigint';
-  if (mayOverflow && BigInt(start) + BigInt(length) > LARGEST_OFFSET + 1n) {
-    throw wrong('length', 'such that the range ends below 2^63', length, true);
-  }
-  return { start, length };
-}
-
-export function toDescriptorRequest(
-  descriptor: unknown,
-  mode: unknown,
-  timeoutOrOptions: unknown,
-  isRange: boolean,
-): DescriptorRequest {
-  const fd: unknown =
-    typeof descriptor === 'object' && descriptor && 'fd' in descriptor ? descriptor.fd : descriptor;
-  if (typeof fd !== 'number' || (fd | 0) !== fd || fd < 0) {
-    throw wrong('fd', 'an open file descriptor or FileHandle', fd, typeof fd === 'number');
-  }
-  const options = waitOptions<RangeOptions>(
-    timeoutOrOptions,
-    isRange ? RANGE_OPTIONS : WAIT_OPTIONS,
-  );
-  return {
-    fd,
-    mode: toMode(mode),
-    range: isRange ? toRange(options) : WHOLE_FILE,
-    timeout: milliseconds('timeout', options.timeout, Infinity),
-    // An unlock never waits, and often runs in a `finally` after the abort.
-    signal: mode === 'unlock' ? undefined : options.signal,
-  };
 }

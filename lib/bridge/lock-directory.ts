@@ -1,8 +1,8 @@
 // The directory that old code sees. Only the holder of the side file's kernel lock touches it.
 import { fsync, type BigIntStats } from 'node:fs';
-import { clearTimeout, setTimeout } from 'node:timers';
 import {
   Caller,
+  clearTimeout,
   codeOf,
   Disk,
   errnoName,
@@ -10,7 +10,7 @@ import {
   isWindows,
   LockError,
   native,
-  runSync,
+  setTimeout,
   Status,
   statusError,
   UPDATE_PLAIN_FILE,
@@ -18,34 +18,14 @@ import {
   type Steps,
 } from '../core';
 import { sideFileOf, type Bridge } from '../options';
+import { releasedAtExit } from './at-exit';
+import { clearDraft, makeDirectory, removeDirectory, writePid } from './files';
 import { isNoted, judgeOldOwner, LARGEST_NOTE, noteOn, readStart, STICKY } from './owner';
 
 /** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
 const FLUSH_AFTER_MS = 100;
 const NOTE_WIDTH = 96;
 const NOT_EMPTY = ['ENOTEMPTY', 'EEXIST'];
-
-const held = new Set<LockDirectory>();
-
-function releaseAll(): void {
-  for (const directory of held) runSync(directory.release(true));
-}
-
-/** The program's own exit listeners may still be working under the lock, so they go first. */
-function releaseAtExit(): void {
-  if (process.listeners('exit').at(-1) === releaseAtExit) return releaseAll();
-  // Microtasks still run after a natural end, and process.exit() ends in reallyExit.
-  queueMicrotask(releaseAll);
-  const ending = process as unknown as { reallyExit(code: number): void };
-  const reallyExit = ending.reallyExit.bind(process);
-  ending.reallyExit = (code): void => {
-    releaseAll();
-    reallyExit(code);
-  };
-}
-
-process.on('exit', releaseAtExit);
-process.on('beforeExit', () => process.off('exit', releaseAtExit).on('exit', releaseAtExit));
 
 export class LockDirectory {
   private readonly path: string;
@@ -91,7 +71,7 @@ export class LockDirectory {
       this.flush = setTimeout(() => fsync(side, () => {}), FLUSH_AFTER_MS).unref();
     }
     // The drop-in ends its own locks, on fatal signals too.
-    if (this.bridge.hasPidFile) held.add(this);
+    if (this.bridge.hasPidFile) releasedAtExit.add(this);
     return true;
   }
 
@@ -103,8 +83,8 @@ export class LockDirectory {
   /** Replaces the `pid` file in one step. */
   *name(pid: number): Steps<void> {
     if (!this.bridge.hasPidFile || !(yield* this.isIntact())) return;
-    yield* this.clearDraft();
-    yield* this.writePid(this.draft, pid);
+    yield* clearDraft(this.disk, this.draft);
+    yield* writePid(this.disk, this.draft, pid);
     yield* this.disk.call('rename', this.draft, `${this.path}/pid`);
   }
 
@@ -112,14 +92,14 @@ export class LockDirectory {
   *release(sync: boolean): Steps<void> {
     if (this.isReleased) return;
     this.isReleased = true;
-    held.delete(this);
+    releasedAtExit.delete(this);
     clearTimeout(this.flush);
     const disk = (this.disk = new Disk(new Caller(this.path, sync), this.disk.local));
     native.keepFresh(this.kernel.id, -1);
     try {
       if (yield* this.isIntact()) {
         this.keepsNote = true;
-        yield* this.remove(this.path);
+        yield* this.remove();
       }
     } catch {
       // Someone put a file in it. The note stays, so the next holder knows whose it was.
@@ -153,7 +133,7 @@ export class LockDirectory {
       this.keepsNote = bridge.hasPidFile;
     }
     try {
-      yield* this.remove(this.path);
+      yield* this.remove();
     } catch (error) {
       if (!bridge.hasPidFile || !NOT_EMPTY.includes(codeOf(error) ?? '')) throw error;
       // Other files are never removed, so hold the directory as it is.
@@ -168,13 +148,13 @@ export class LockDirectory {
     const { disk, draft, path } = this;
     // The rename runs on this thread, so it is for local disks. NFS has none that refuses to replace.
     if (disk.local) {
-      if (!(yield* this.make(draft))) {
-        yield* this.clearDraft();
+      if (!(yield* makeDirectory(disk, draft))) {
+        yield* clearDraft(this.disk, this.draft);
         yield* disk.call('mkdir', draft, STICKY | 0o777);
       }
       let status = Status.CannotTell;
       try {
-        if (this.bridge.hasPidFile) yield* this.writePid(`${draft}/pid`, process.pid);
+        if (this.bridge.hasPidFile) yield* writePid(this.disk, `${draft}/pid`, process.pid);
         yield* this.adopt(draft);
         status = native.renameWithoutReplacing(draft, path);
       } finally {
@@ -182,7 +162,7 @@ export class LockDirectory {
       }
       if (status === Status.Ok || errnoName(status) === 'EEXIST') return status === Status.Ok;
     }
-    if (!(yield* this.make(path))) return false;
+    if (!(yield* makeDirectory(disk, path))) return false;
     try {
       yield* this.adopt(path);
     } finally {
@@ -190,16 +170,6 @@ export class LockDirectory {
     }
     yield* this.name(process.pid);
     return true;
-  }
-
-  private *make(path: string): Steps<boolean> {
-    try {
-      yield* this.disk.call('mkdir', path, STICKY | 0o777);
-      return true;
-    } catch (error) {
-      if (codeOf(error) === 'EEXIST') return false;
-      throw error;
-    }
   }
 
   private *adopt(path: string): Steps<void> {
@@ -226,33 +196,14 @@ export class LockDirectory {
     if (!this.disk.local) yield* this.disk.attempt([], 'fsync', this.side);
   }
 
-  private *writePid(path: string, pid: number): Steps<void> {
-    const fd = yield* this.disk.call('open', path, 'wx');
-    try {
-      yield* this.disk.overwrite(fd, `${pid}\n`);
-    } finally {
-      yield* this.disk.attempt([], 'close', fd);
-    }
-  }
-
-  private *remove(path: string): Steps<void> {
-    if (this.bridge.hasPidFile) yield* this.disk.attempt(['ENOENT'], 'unlink', `${path}/pid`);
-    yield* this.disk.attempt(['ENOENT'], 'rmdir', path);
+  private *remove(): Steps<void> {
+    yield* removeDirectory(this.disk, this.path, this.bridge.hasPidFile);
     this.keepsNote = false;
   }
 
   private *dropDraft(): Steps<void> {
     if (this.own) yield* this.disk.attempt([], 'close', this.own.fd);
     this.own = undefined;
-    yield* this.clearDraft();
-  }
-
-  /** A holder that died may have left a directory or a pid file under the draft's name. */
-  private *clearDraft(): Steps<void> {
-    const found = yield* this.disk.look(this.draft);
-    if (found && !found.isDirectory()) return yield* this.disk.call('unlink', this.draft);
-    if (!found) return;
-    yield* this.disk.attempt(['ENOENT'], 'unlink', `${this.draft}/pid`);
-    yield* this.disk.call('rmdir', this.draft);
+    yield* clearDraft(this.disk, this.draft);
   }
 }
