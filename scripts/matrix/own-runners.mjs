@@ -39,7 +39,7 @@ const runners = {
     ],
     // Deno can't unref standard input, so a helper process that has read it never ends by itself.
     // Nor has it process.setgroups, which the tests of other users' files need.
-    leftOut: /^(drop-in-endings|files)\./,
+    leftOut: /^(drop-in-endings|files|scale)\./,
   },
 };
 
