@@ -38,8 +38,9 @@ const runners = {
       /only Workers ever load the addon/,
     ],
     // Deno can't unref standard input, so a helper process that has read it never ends by itself.
-    // Nor has it process.setgroups, which the tests of other users' files need.
-    leftOut: /^(drop-in-endings|files|scale)\./,
+    // Nor has it process.setgroups, which the tests of other users' files need. One test of
+    // surroundings does not end there either.
+    leftOut: /^(drop-in-endings|files|scale|surroundings)\./,
   },
 };
 
