@@ -38,8 +38,8 @@ const runners = {
       /only Workers ever load the addon/,
     ],
     // Deno can't unref standard input, so a helper process that has read it never ends by itself.
-    // Nor has it process.setgroups, which the tests of other users' files need. One test of
-    // surroundings does not end there either.
+    // Nor has it process.setgroups, which the tests of other users' files need.
+    // Its process.uptime() follows Date.now(), which a test of surroundings freezes.
     leftOut: /^(drop-in-endings|files|scale|surroundings)\./,
   },
 };
