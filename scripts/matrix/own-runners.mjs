@@ -39,7 +39,7 @@ const runners = {
     ],
     // Deno can't unref standard input, so a helper process that has read it never ends by itself.
     // Nor has it process.setgroups, which the tests of other users' files need.
-    // Its process.uptime() follows Date.now(), which a test of surroundings freezes.
+    // The test of surroundings that replaces the clocks does not end there.
     leftOut: /^(drop-in-endings|files|scale|surroundings)\./,
   },
 };
