@@ -26,6 +26,14 @@ export class Hold {
     readonly directory: LockDirectory | undefined,
   ) {}
 
+  /** release() for a plain lock on a local disk, where a waiter feels every step. False for others. */
+  releasesAtOnce(): boolean {
+    if (this.record || this.directory || !this.kernel.local) return false;
+    this.kernel.releaseHere();
+    this.contender.release();
+    return true;
+  }
+
   /** Call it once. It never fails. */
   *release(sync: boolean): Steps<void> {
     if (this.record) yield* this.record.remove(sync);

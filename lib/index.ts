@@ -29,6 +29,10 @@ import type {
 export { LockError, type Holder };
 export type * from './types';
 
+function isPromise(value: unknown): boolean {
+  return typeof (value as PromiseLike<unknown> | null)?.then === 'function';
+}
+
 /** The signal may have fired between the grant and now. */
 async function refuseAborted(held: Lock, signal: AbortSignal): Promise<never> {
   await held.release();
@@ -61,7 +65,8 @@ export async function withLock<Result>(
   const held = new HeldLock<Promise<void>>(path, hold, false);
   try {
     request.signal?.throwIfAborted();
-    return await whileHolding(fn, held);
+    const result = fn(held);
+    return (isPromise(result) ? await whileHolding(result) : result) as Awaited<Result>;
   } finally {
     const released = held.release();
     if (released !== RELEASED) await released;
@@ -84,7 +89,7 @@ export function withLockSync<Result>(
   const held = lockNow(path, request, false)!;
   try {
     const result = fn(held);
-    return typeof (result as PromiseLike<unknown> | null)?.then === 'function' ? refuse() : result;
+    return isPromise(result) ? refuse() : result;
   } finally {
     held.release();
   }

@@ -12,7 +12,7 @@ export interface Bridge {
   readonly directory: string;
   readonly staleMs: number;
   /** proper-lockfile's clients need the directory empty. */
-  readonly hasPidFile: boolean;
+  hasPidFile: boolean;
 }
 
 export interface Request extends Wish {
@@ -101,7 +101,7 @@ function toBridge(path: string, legacyMkdir: InspectOptions['legacyMkdir']): Bri
       ? {}
       : knownOptions<{ staleMs?: unknown }>('legacyMkdir', legacyMkdir, ['staleMs']);
   return {
-    directory: path.replace(/(?<=[^/])\/+$/, ''),
+    directory: path.endsWith('/') ? path.replace(/(?<=[^/])\/+$/, '') : path,
     staleMs: milliseconds('legacyMkdir.staleMs', staleMs, Infinity),
     hasPidFile: true,
   };

@@ -38,6 +38,8 @@ const { outputFiles } = await build({
   packages: 'external',
   platform: 'node',
   target: 'node20',
+  // esbuild exports through getters, which would slow every call from one file to another.
+  footer: { js: "if (typeof module.exports === 'object') module.exports = { ...module.exports };" },
   banner: { js: bundleCheck },
   plugins: [keepPartsApart],
   write: false,

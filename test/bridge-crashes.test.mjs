@@ -131,7 +131,7 @@ test('a side file of version 1 still names its directory', { skip: unlessLinux }
   const stored = fs.readFileSync(join(root, 'test/fixtures/old/v1.kernlock'), 'utf8');
   const path = lockPath(t);
   oldDirectory(path, { pid: `${process.pid}\n` });
-  fs.chmodSync(path, 0o1755);
+  fs.chmodSync(path, 0o1777); // With 1755 it would be ours, note or not.
   fs.writeFileSync(`${path}.kernlock`, stored);
   assert.equal(await canEnter(path), false);
   // No directory can be made with a chosen inode or birth time, so those two are filled in.

@@ -1,11 +1,10 @@
 // Making and removing a lock directory. Nothing is ever removed recursively.
 import { codeOf, type Disk, type Steps } from '../core';
-import { STICKY } from './owner';
 
 /** False if the name is taken. */
-export function* makeDirectory(disk: Disk, path: string): Steps<boolean> {
+export function* makeDirectory(disk: Disk, path: string, mode: number): Steps<boolean> {
   try {
-    yield* disk.call('mkdir', path, STICKY | 0o777);
+    yield* disk.call('mkdir', path, mode);
     return true;
   } catch (error) {
     if (codeOf(error) === 'EEXIST') return false;

@@ -13,7 +13,7 @@ import {
 } from '../core';
 import { sideFileOf, type Bridge } from '../options';
 import { LockDirectory } from './lock-directory';
-import { isNoted, judgeOldOwner, LARGEST_NOTE, readStart } from './owner';
+import { isNoted, isSigned, judgeOldOwner, LARGEST_NOTE, readStart } from './owner';
 
 export { LockDirectory } from './lock-directory';
 
@@ -66,7 +66,11 @@ export interface OldHolder {
 export function* findOldHolder(caller: Caller, bridge: Bridge): Steps<OldHolder | undefined> {
   const disk = new Disk(caller, isInLocalFolder(bridge.directory));
   const found = yield* disk.look(bridge.directory);
-  if (!found || isNoted(yield* readStart(disk, sideFileOf(bridge), LARGEST_NOTE), found)) {
+  if (
+    !found ||
+    isSigned(found) ||
+    isNoted(yield* readStart(disk, sideFileOf(bridge), LARGEST_NOTE), found)
+  ) {
     return undefined;
   }
   const { pid, ageMs, isDead } = yield* judgeOldOwner(disk, bridge, found);

@@ -20,11 +20,21 @@ import {
 import { sideFileOf, type Bridge } from '../options';
 import { releasedAtExit } from './at-exit';
 import { clearDraft, makeDirectory, removeDirectory, writePid } from './files';
-import { isNoted, judgeOldOwner, LARGEST_NOTE, noteOn, readStart, STICKY } from './owner';
+import {
+  isNoted,
+  isSigned,
+  judgeOldOwner,
+  LARGEST_NOTE,
+  noteOn,
+  readStart,
+  SIGNED_MODE,
+  STICKY,
+} from './owner';
 
 /** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
 const FLUSH_AFTER_MS = 100;
 const NOTE_WIDTH = 96;
+const NOT_OURS = ['EACCES', 'EPERM', 'ENOENT'];
 const NOT_EMPTY = ['ENOTEMPTY', 'EEXIST'];
 
 export class LockDirectory {
@@ -32,6 +42,8 @@ export class LockDirectory {
   private readonly sidePath: string;
   /** Where the directory is built, so that it appears whole and already noted. */
   private readonly draft: string;
+  /** An empty directory is whole at once, and Linux's mkdir keeps the mode that signs it. */
+  private readonly signs: boolean;
   private side: number | undefined;
   /** Kept open, so that its inode number can't go to another directory. */
   private own: { fd: number; stats: BigIntStats } | undefined;
@@ -47,19 +59,13 @@ export class LockDirectory {
   ) {
     this.path = bridge.directory;
     this.sidePath = sideFileOf(bridge);
+    this.signs = !bridge.hasPidFile && disk.local && process.platform === 'linux';
     this.draft = `${this.sidePath}.new`;
   }
 
   /** False if old code has the directory. */
   *claim(): Steps<boolean> {
     const { disk } = this;
-    // Another user's side file can't take our note. A crash then falls to old code's rule.
-    this.side = yield* disk.attempt(
-      ['EACCES', 'EPERM', 'ENOENT'],
-      'open',
-      this.sidePath,
-      UPDATE_PLAIN_FILE,
-    );
     const found = yield* disk.look(this.path);
     if (found && !(yield* this.takeOver(found))) return false;
     if (!this.own && !(yield* this.publish())) return false;
@@ -122,7 +128,9 @@ export class LockDirectory {
         'it is a file, where legacyMkdir needs a directory. Remove it, or drop legacyMkdir';
       throw new LockError('ENOTDIR', disk.caller.path, reason);
     }
-    this.keepsNote = isNoted(yield* readStart(disk, this.sidePath, LARGEST_NOTE), found);
+    this.keepsNote =
+      (disk.local && isSigned(found)) ||
+      isNoted(yield* readStart(disk, this.sidePath, LARGEST_NOTE), found);
     if (this.keepsNote) {
       // The drop-in writes no pid file, but it may follow a bridge holder that did.
       if (!bridge.hasPidFile) yield* disk.attempt(['ENOENT'], 'unlink', `${this.path}/pid`);
@@ -146,11 +154,12 @@ export class LockDirectory {
   /** False if old code was quicker. */
   private *publish(): Steps<boolean> {
     const { disk, draft, path } = this;
+    const mode = this.signs ? SIGNED_MODE : STICKY | 0o777;
     // The rename runs on this thread, so it is for local disks. NFS has none that refuses to replace.
-    if (disk.local) {
-      if (!(yield* makeDirectory(disk, draft))) {
+    if (disk.local && !this.signs) {
+      if (!(yield* makeDirectory(disk, draft, mode))) {
         yield* clearDraft(this.disk, this.draft);
-        yield* disk.call('mkdir', draft, STICKY | 0o777);
+        yield* disk.call('mkdir', draft, mode);
       }
       let status = Status.CannotTell;
       try {
@@ -162,7 +171,7 @@ export class LockDirectory {
       }
       if (status === Status.Ok || errnoName(status) === 'EEXIST') return status === Status.Ok;
     }
-    if (!(yield* makeDirectory(disk, path))) return false;
+    if (!(yield* makeDirectory(disk, path, mode))) return false;
     try {
       yield* this.adopt(path);
     } finally {
@@ -187,10 +196,12 @@ export class LockDirectory {
     } finally {
       if (!this.own) yield* disk.attempt([], 'close', fd);
     }
-    yield* this.note(this.own.stats);
+    if (!this.signs || !isSigned(this.own.stats)) yield* this.note(this.own.stats);
   }
 
   private *note(stats: BigIntStats): Steps<void> {
+    // Another user's side file can't take our note. A crash then falls to old code's rule.
+    this.side ??= yield* this.disk.attempt(NOT_OURS, 'open', this.sidePath, UPDATE_PLAIN_FILE);
     if (this.side === undefined) return;
     yield* this.disk.overwrite(this.side, `${noteOn(stats).padEnd(NOTE_WIDTH)}\n`);
     if (!this.disk.local) yield* this.disk.attempt([], 'fsync', this.side);

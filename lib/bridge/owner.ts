@@ -20,6 +20,16 @@ export function noteOn(stats: BigIntStats): string {
   return `{"v":1,"inode":"${stats.ino}","birthNs":"${birth}","sticky":${sticky}}`;
 }
 
+/**
+ * A sticky directory that only its owner can write to. Nobody else has a use for that mode, so a
+ * mkdir with it says whose the directory is in the same step, and needs no note.
+ */
+export const SIGNED_MODE = STICKY | 0o755;
+
+export function isSigned(stats: BigIntStats): boolean {
+  return (Number(stats.mode) & (STICKY | 0o022)) === STICKY && stats.isDirectory();
+}
+
 export function isNoted(note: string, stats: BigIntStats): boolean {
   const isTelling = isWindows || stats.birthtimeNs > 0n || (Number(stats.mode) & STICKY) !== 0;
   return isTelling && stats.isDirectory() && note.trim() === noteOn(stats);

@@ -34,6 +34,9 @@ export class SignalRelay {
   private witness: Witness | undefined;
   private readonly dismissed: Set<Witness> = new Set();
 
+  private readonly seenByGroup: Set<NodeJS.Signals> = new Set();
+  private testimony: Promise<void> | undefined;
+
   constructor() {
     if (isWindows) {
       // The console sends these to every process that is attached to it.
@@ -58,8 +61,13 @@ export class SignalRelay {
     const witness = this.witness!;
     this.witness = new Witness();
     this.dismissed.add(witness);
-    const reachedGroup = (await witness.dismiss()) === signal;
+    // Two signals may be handled in either order, so a witness can speak for the next one too.
+    this.testimony = Promise.all([witness.dismiss(), this.testimony]).then(([seen]) => {
+      if (seen) this.seenByGroup.add(seen);
+    });
+    await this.testimony;
     this.dismissed.delete(witness);
+    const reachedGroup = this.seenByGroup.delete(signal);
     const { job } = this;
     if (job?.pid === undefined) return;
     if (!reachedGroup || native.processGroup(job.pid) !== native.processGroup(0)) job.kill(signal);

@@ -12,11 +12,8 @@ const others: Caller[] = [];
 let isListening = false;
 
 /** Awaits a `withLock` body. Its frame in an async stack marks the tasks that the body awaits. */
-export async function whileHolding<Lock, Result>(
-  fn: (lock: Lock) => Result,
-  lock: Lock,
-): Promise<Awaited<Result>> {
-  return await fn(lock);
+export async function whileHolding<Result>(body: Result): Promise<Awaited<Result>> {
+  return await body;
 }
 
 // Tracking the context of every call would slow all promises down. A stack costs nothing until now.

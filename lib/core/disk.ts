@@ -24,8 +24,11 @@ interface Calls {
 
 type AnyCall = (...args: unknown[]) => unknown;
 
+const SYNC_NAMES = {} as Record<keyof Calls, `${keyof Calls}Sync`>;
+
+// Looked up at each call, since programs patch fs.
 function nodeCall(name: keyof Calls, sync: boolean): AnyCall {
-  const call = fs[sync ? (`${name}Sync` as const) : name];
+  const call = fs[sync ? (SYNC_NAMES[name] ??= `${name}Sync`) : name];
   return (name === 'realpath' ? (call as typeof fs.realpath).native : call) as AnyCall;
 }
 
@@ -41,29 +44,20 @@ export class Disk {
     readonly local: boolean,
   ) {}
 
-  *call<Name extends keyof Calls>(
+  call<Name extends keyof Calls>(
     name: Name,
     ...args: Parameters<Calls[Name]>
   ): Steps<ReturnType<Calls[Name]>> {
-    const result =
-      this.local || this.caller.sync
-        ? nodeCall(name, true)(...args)
-        : yield* this.inPool(name, args);
-    return result as ReturnType<Calls[Name]>;
+    return this.run(undefined, name, args) as Steps<ReturnType<Calls[Name]>>;
   }
 
   /** The same, but undefined in place of one of these errors, or of any if none is listed. */
-  *attempt<Name extends keyof Calls>(
+  attempt<Name extends keyof Calls>(
     codes: string[],
     name: Name,
     ...args: Parameters<Calls[Name]>
   ): Steps<ReturnType<Calls[Name]> | undefined> {
-    try {
-      return yield* this.call(name, ...args);
-    } catch (error) {
-      if (codes.length > 0 && !codes.includes(codeOf(error) ?? '')) throw error;
-      return undefined;
-    }
+    return this.run(codes, name, args) as Steps<ReturnType<Calls[Name]> | undefined>;
   }
 
   /** What has this name, links not followed. */
@@ -84,6 +78,17 @@ export class Disk {
   overwrite(fd: number, text: string): Steps<number> {
     const bytes = Buffer.from(text);
     return this.call('write', fd, bytes, 0, bytes.length, 0);
+  }
+
+  private *run(excused: string[] | undefined, name: keyof Calls, args: unknown[]): Steps<unknown> {
+    try {
+      return this.local || this.caller.sync
+        ? nodeCall(name, true)(...args)
+        : yield* this.inPool(name, args);
+    } catch (error) {
+      if (excused?.length === 0 || excused?.includes(codeOf(error) ?? '')) return undefined;
+      throw error;
+    }
   }
 
   private *inPool(name: keyof Calls, args: unknown[]): Steps<unknown> {

@@ -40,18 +40,25 @@ export class KernelLock {
 
   /** Never fails. If a remote unlock hangs, a thread is left to finish it. */
   *release(sync: boolean): Steps<void> {
-    if (--this.users > 0) return;
     const { id, target } = this;
-    if (target.readers === this) target.readers = undefined;
-    if (!this.local && native.result(id, 0) !== Status.Running) {
+    if (!this.local && this.users === 1 && native.result(id, 0) !== Status.Running) {
+      if (target.readers === this) target.readers = undefined;
       yield* offThread(new Caller(target.path, sync), id, Action.Close, Mode.Unlock);
     }
+    this.releaseHere();
+  }
+
+  /** All of release() that a local lock needs. */
+  releaseHere(): void {
+    if (--this.users > 0) return;
+    const { id, target } = this;
     if (this.local && wantsSpare()) {
       native.run(id, Action.Release, Mode.Unlock);
       keepSpare(id, this.anchor === 0 ? target : undefined, this.flags);
     } else {
       native.abandon(id);
     }
+    if (target.readers === this) target.readers = undefined;
     target.releasedAt = now();
     this.ended();
   }

@@ -9,12 +9,14 @@ import { hasAsyncOrders, offThread, waitOffThread } from './orders';
 import type { Member } from './queue';
 import type { Steps } from './steps';
 import type { Target } from './targets';
-import { isTurnOverdue, nextTurn, SLICE_MS } from './turns';
+import { isTurnOverdue, nextTurn } from './turns';
 
 /** The kernel's time for the guards of one directory grows with the square of their number. */
 const MOST_LOCKS_IN_FOLDER = 8192;
 /** Holds that are closer together than this make one run. */
 const RUN_GAP_MS = 1;
+/** After a run this long, other processes get their turn. */
+const LONGEST_RUN_MS = 4;
 /** An async wait of this thread may be granted what a sync one waits for, and could never use it. */
 const DEADLOCK_CHECK_MS = 100;
 
@@ -165,7 +167,7 @@ export class Contender implements Member {
   private mustGiveWay(time: number): boolean {
     const { target } = this;
     if (time - target.releasedAt > RUN_GAP_MS) target.runStartedAt = time;
-    return time - target.runStartedAt > SLICE_MS;
+    return time - target.runStartedAt > LONGEST_RUN_MS;
   }
 
   private *tryOffThread(lock: KernelLock, action: Action): Steps<Status> {
@@ -186,10 +188,12 @@ export class Contender implements Member {
 
   private *wait(lock: KernelLock): Steps<Status> {
     const { caller } = this;
-    for (;;) {
+    for (let isFirst = true; ; isFirst = false) {
       if (caller.sync && native.blocker(lock.id, true) >= 0) throw deadlockError(caller.path);
       this.isBehindOwnThread = native.blocker(lock.id, false) >= 0;
-      if (!(yield* this.meetHolder())) return Status.Busy;
+      // The time may have gone to onWait or a pause, so a call that may wait does so at least once.
+      const hasTime = yield* this.meetHolder();
+      if (!hasTime && !(isFirst && caller.timeout > 0)) return Status.Busy;
 
       // A wait in the kernel for this very thread would keep the process alive for ever.
       const blocker = this.isBehindOwnThread ? native.blocker(lock.id, false) : -1;
@@ -212,7 +216,7 @@ export class Contender implements Member {
           ? Math.min(caller.deadline, now() + DEADLOCK_CHECK_MS)
           : caller.deadline;
       const status = yield* waitOffThread(caller, lock.id, this.mode, limit);
-      if (status === Status.Ok) this.learnVolume(lock);
+      if (status === Status.Ok && !native.isLocal(lock.id)) this.learnVolume(lock);
       if (status === Status.Running) return Status.Busy;
       if (status !== Status.Busy) return status;
     }

@@ -6,8 +6,8 @@ import { isWindows, native, type Flag, type LockId } from './native';
 import type { Steps } from './steps';
 import type { Target } from './targets';
 
-/** How long a loop of locks may keep out timers, I/O and other processes. */
-export const SLICE_MS = 2;
+/** How long a loop of locks may keep out timers and I/O. */
+const SLICE_MS = 2;
 /** Fewer locks than this in one turn leave nothing open, so the next line may unmount the disk. */
 const LOOP_LOCKS = 8;
 

@@ -23,12 +23,14 @@ export interface Held {
 }
 
 function requestFor({ file, directory, stale }: Place, timeout: number): Request {
-  const request = toRequest(directory, { timeout, legacyMkdir: true }, 0);
-  const bridge = { directory: request.bridge!.directory, staleMs: stale, hasPidFile: false };
+  const request = toRequest(directory, { timeout, legacyMkdir: { staleMs: stale } }, 0);
+  const bridge = request.bridge!;
+  bridge.hasPidFile = false;
   // Callers delete and recreate a target that has the lock inside, so its own name is guarded too.
-  const isInside = !isWindows && bridge.directory.startsWith(file + sep);
-  const anchor = isInside ? Buffer.byteLength(dirname(file).replace(/\/$/, '')) + 1 : 0;
-  return { ...request, bridge, anchor };
+  const isInside =
+    !isWindows && bridge.directory[file.length] === sep && bridge.directory.startsWith(file);
+  if (!isInside) return request;
+  return { ...request, anchor: Buffer.byteLength(dirname(file).replace(/\/$/, '')) + 1 };
 }
 
 /** Null if it stayed busy. */

@@ -1,20 +1,31 @@
 // proper-lockfile's three operations, with its results, codes and messages.
 import { resolve, sep } from 'node:path';
-import { clearInterval, setInterval } from 'node:timers';
-import { Caller, codeOf, Disk, isInLocalFolder, now, runAsync, runSync, type Steps } from '../core';
+import {
+  Caller,
+  codeOf,
+  Disk,
+  isInLocalFolder,
+  now,
+  runAsync,
+  runSync,
+  setTimeout,
+  type Steps,
+} from '../core';
 import { CustomFs } from './custom-fs';
 import { isHeldOnDisk, takeOnDisk, type Held, type Place } from './held';
 import { asksForRetries, scheduleOf } from './retries';
 import type { CheckOptions, LockOptions, UnlockOptions } from './types';
 
-const LONGEST_INTERVAL_MS = 2 ** 31 - 1;
+const WATCH_TICK_MS = 100;
 /** No retry can give a file system locks. */
 const CANNOT_LOCK = ['ENOLCK', 'ENOSYS', 'ENOTSUP', 'EOPNOTSUPP'];
 
 export interface Entry {
   file: string;
   held: Held;
-  watch: NodeJS.Timeout;
+  /** When the directory is next looked at, and how. */
+  checkAt: number;
+  check(): void;
   isReleased: boolean;
 }
 
@@ -22,6 +33,7 @@ export interface Entry {
 const entries = new Map<string, Entry>();
 const unreleased = new Set<Entry>();
 let watchesExit = false;
+let isTicking = false;
 
 function failure(code: string, message: string): Error {
   return Object.assign(new Error(message), { code });
@@ -85,7 +97,6 @@ function* takeWithRetries(
 
 function* end(entry: Entry, sync: boolean): Steps<void> {
   entry.isReleased = true;
-  clearInterval(entry.watch);
   unreleased.delete(entry);
   if (entries.get(entry.file) === entry) entries.delete(entry.file);
   yield* entry.held.release(sync);
@@ -123,6 +134,14 @@ async function checkOn(entry: Entry, place: Place, options: LockOptions): Promis
   });
 }
 
+// One timer for all entries: making one for each would cost more than most holds.
+function keepTicking(): void {
+  isTicking = unreleased.size > 0;
+  if (isTicking) setTimeout(keepTicking, WATCH_TICK_MS).unref();
+  const time = now();
+  for (const entry of unreleased) if (time >= entry.checkAt) entry.check();
+}
+
 export function* lock(given: string, options: LockOptions, sync: boolean): Steps<Entry> {
   const [place, custom] = yield* locate(given, options, sync);
   const { file, stale } = place;
@@ -130,14 +149,15 @@ export function* lock(given: string, options: LockOptions, sync: boolean): Steps
   const held = yield* takeWithRetries(place, custom, sync ? 0 : options.retries, sync);
   if (!held) throw Object.assign(failure('ELOCKED', 'Lock file is already being held'), { file });
 
-  const update = Math.max(
-    Math.min(options.update ?? Infinity, stale / 2, LONGEST_INTERVAL_MS),
-    1000,
-  );
-  const watch = setInterval(() => void checkOn(entry, place, options), update).unref();
-  const entry: Entry = { file, held, watch, isReleased: false };
+  const update = Math.max(Math.min(options.update ?? Infinity, stale / 2), 1000);
+  const check = (): void => {
+    entry.checkAt = now() + update;
+    void checkOn(entry, place, options);
+  };
+  const entry: Entry = { file, held, checkAt: now() + update, check, isReleased: false };
   entries.set(file, entry);
   unreleased.add(entry);
+  if (!isTicking) keepTicking();
   return entry;
 }
 
