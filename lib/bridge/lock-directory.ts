@@ -66,9 +66,12 @@ export class LockDirectory {
   /** False if old code has the directory. */
   *claim(): Steps<boolean> {
     const { disk } = this;
-    const found = yield* disk.look(this.path);
-    if (found && !(yield* this.takeOver(found))) return false;
-    if (!this.own && !(yield* this.publish())) return false;
+    // A draft costs too much to build on the off chance, and would write over a dead holder's note.
+    if (!this.signs || !(yield* this.publish())) {
+      const found = yield* disk.look(this.path);
+      if (found && !(yield* this.takeOver(found))) return false;
+      if (!this.own && !(yield* this.publish())) return false;
+    }
 
     const status = native.keepFresh(this.kernel.id, this.own!.fd);
     if (status !== Status.Ok) throw statusError(status, disk.caller.path);
@@ -102,8 +105,10 @@ export class LockDirectory {
     clearTimeout(this.flush);
     const disk = (this.disk = new Disk(new Caller(this.path, sync), this.disk.local));
     native.keepFresh(this.kernel.id, -1);
+    let wasIntact = false;
     try {
-      if (yield* this.isIntact()) {
+      wasIntact = yield* this.isIntact();
+      if (wasIntact) {
         this.keepsNote = true;
         yield* this.remove();
       }
@@ -113,8 +118,11 @@ export class LockDirectory {
     if (this.own) yield* disk.attempt([], 'close', this.own.fd);
     if (this.side !== undefined) yield* disk.attempt([], 'close', this.side);
 
+    // If the folder has been replaced, the side file in it may be another holder's.
     const unlinks =
-      !this.keepsNote && (this.guardsAnyFolder || (yield* this.kernel.isCurrent(disk.caller)));
+      !this.keepsNote &&
+      (wasIntact || this.guardsAnyFolder || (yield* this.kernel.isCurrent(disk.caller)));
+    this.kernel.isUnlinked = unlinks;
     if (unlinks && !isWindows) yield* disk.attempt([], 'unlink', this.sidePath);
     yield* this.kernel.release(sync);
     if (unlinks && isWindows) yield* disk.attempt([], 'unlink', this.sidePath);

@@ -18,6 +18,8 @@ export function awaitersOf(id: LockId): Set<Caller> {
 export class KernelLock {
   readonly id: LockId;
   local: boolean = true;
+  /** Set by a holder that has removed the file, which is then not worth keeping open. */
+  isUnlinked: boolean = false;
   users: number = 1;
   grantedAt: number = 0;
 
@@ -54,7 +56,7 @@ export class KernelLock {
     const { id, target } = this;
     if (this.local && wantsSpare()) {
       native.run(id, Action.Release, Mode.Unlock);
-      keepSpare(id, this.anchor === 0 ? target : undefined, this.flags);
+      keepSpare(id, this.anchor === 0 && !this.isUnlinked ? target : undefined, this.flags);
     } else {
       native.abandon(id);
     }

@@ -1,5 +1,5 @@
-// Bun for musl needs a libstdc++, and Debian has only glibc's. These are the calls of that one which
-// musl lacks. The addon uses none of them: scripts/prebuilds checks its imports.
+// Bun for musl needs a libstdc++, and Debian has only glibc's. These are the calls of that one
+// which musl lacks. The addon uses none of them: scripts/prebuilds checks its imports.
 char __libc_single_threaded = 0;
 
 unsigned long getauxval(unsigned long type);

@@ -53,10 +53,23 @@ test('case and slashes make no other lock', { skip: unlessWindows }, async (t) =
   assert.equal(await tryLock(path.toUpperCase().replaceAll('\\', '/')), null);
 });
 
-test('run starts a batch file through a shell that is named', { skip: unlessWindows }, async (t) => {
-  const path = lockPath(t);
-  const batch = join(dirname(path), 'my job.cmd');
-  writeFileSync(batch, '@exit /b %~1\r\n');
-  const wrapper = start(t, process.execPath, [command, 'run', path, '--', 'cmd', '/c', batch, '7']);
-  assert.equal((await wrapper.ended).code, 7);
-});
+test(
+  'run starts a batch file through a shell that is named',
+  { skip: unlessWindows },
+  async (t) => {
+    const path = lockPath(t);
+    const batch = join(dirname(path), 'my job.cmd');
+    writeFileSync(batch, '@exit /b %~1\r\n');
+    const wrapper = start(t, process.execPath, [
+      command,
+      'run',
+      path,
+      '--',
+      'cmd',
+      '/c',
+      batch,
+      '7',
+    ]);
+    assert.equal((await wrapper.ended).code, 7);
+  },
+);
