@@ -31,7 +31,8 @@ FARPROC WINAPI __delayLoadHelper2(const IMAGE_DELAYLOAD_DESCRIPTOR* imports, FAR
   char* base = reinterpret_cast<char*>(&__ImageBase);
   auto* slots = reinterpret_cast<FARPROC*>(base + imports->ImportAddressTableRVA);
   auto* names = reinterpret_cast<IMAGE_THUNK_DATA*>(base + imports->ImportNameTableRVA);
-  auto* entry = reinterpret_cast<IMAGE_IMPORT_BY_NAME*>(base + names[slot - slots].u1.AddressOfData);
+  auto* entry =
+      reinterpret_cast<IMAGE_IMPORT_BY_NAME*>(base + names[slot - slots].u1.AddressOfData);
   HMODULE host = GetModuleHandleW(L"libnode.dll");
   if (!host) host = GetModuleHandleW(nullptr);
   FARPROC function = GetProcAddress(host, reinterpret_cast<const char*>(entry->Name));
