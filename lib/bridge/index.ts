@@ -11,9 +11,9 @@ import {
   type Holder,
   type Steps,
 } from '../core';
-import { sideFileOf, type Bridge } from '../options';
+import type { Bridge } from '../options';
 import { LockDirectory } from './lock-directory';
-import { isNoted, isSigned, judgeOldOwner, LARGEST_NOTE, readStart } from './owner';
+import { isOurs, judgeOldOwner } from './owner';
 
 export { LockDirectory } from './lock-directory';
 
@@ -66,13 +66,7 @@ export interface OldHolder {
 export function* findOldHolder(caller: Caller, bridge: Bridge): Steps<OldHolder | undefined> {
   const disk = new Disk(caller, isInLocalFolder(bridge.directory));
   const found = yield* disk.look(bridge.directory);
-  if (
-    !found ||
-    isSigned(found) ||
-    isNoted(yield* readStart(disk, sideFileOf(bridge), LARGEST_NOTE), found)
-  ) {
-    return undefined;
-  }
+  if (!found || (yield* isOurs(disk, bridge, found, true))) return undefined;
   const { pid, ageMs, isDead } = yield* judgeOldOwner(disk, bridge, found);
   if (isDead) return undefined;
   const since = found.mtime.toISOString();

@@ -20,16 +20,7 @@ import {
 import { sideFileOf, type Bridge } from '../options';
 import { releasedAtExit } from './at-exit';
 import { clearDraft, makeDirectory, removeDirectory, writePid } from './files';
-import {
-  isNoted,
-  isSigned,
-  judgeOldOwner,
-  LARGEST_NOTE,
-  noteOn,
-  readStart,
-  SIGNED_MODE,
-  STICKY,
-} from './owner';
+import { isOurs, isSigned, judgeOldOwner, noteOn, SIGNED_MODE, STICKY } from './owner';
 
 /** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
 const FLUSH_AFTER_MS = 100;
@@ -136,12 +127,12 @@ export class LockDirectory {
         'it is a file, where legacyMkdir needs a directory. Remove it, or drop legacyMkdir';
       throw new LockError('ENOTDIR', disk.caller.path, reason);
     }
-    this.keepsNote =
-      (disk.local && isSigned(found)) ||
-      isNoted(yield* readStart(disk, this.sidePath, LARGEST_NOTE), found);
+    // On a network disk no name guard reaches the other machines, so only a note will do.
+    this.keepsNote = yield* isOurs(disk, bridge, found, disk.local);
     if (this.keepsNote) {
       // The drop-in writes no pid file, but it may follow a bridge holder that did.
-      if (!bridge.hasPidFile) yield* disk.attempt(['ENOENT'], 'unlink', `${this.path}/pid`);
+      if (!bridge.hasPidFile)
+        yield* disk.attempt(['ENOENT', 'EACCES'], 'unlink', `${this.path}/pid`);
     } else {
       if (!(yield* judgeOldOwner(disk, bridge, found)).isDead) return false;
       // Once its pid file is gone, only the note would show that it is dead.
@@ -204,12 +195,23 @@ export class LockDirectory {
     } finally {
       if (!this.own) yield* disk.attempt([], 'close', fd);
     }
+    if (!(this.own.stats.mode & 0o004n)) yield* this.shareSide();
     if (!this.signs || !isSigned(this.own.stats)) yield* this.note(this.own.stats);
   }
 
-  private *note(stats: BigIntStats): Steps<void> {
-    // Another user's side file can't take our note. A crash then falls to old code's rule.
+  /** Another user's side file can't take our note. A crash then falls to old code's rule. */
+  private *openSide(): Steps<void> {
     this.side ??= yield* this.disk.attempt(NOT_OURS, 'open', this.sidePath, UPDATE_PLAIN_FILE);
+  }
+
+  /** Any user can see a directory, whatever the umask. To wait for us they must read the side file. */
+  private *shareSide(): Steps<void> {
+    yield* this.openSide();
+    if (this.side !== undefined) yield* this.disk.attempt([], 'fchmod', this.side, 0o644);
+  }
+
+  private *note(stats: BigIntStats): Steps<void> {
+    yield* this.openSide();
     if (this.side === undefined) return;
     yield* this.disk.overwrite(this.side, `${noteOn(stats).padEnd(NOTE_WIDTH)}\n`);
     if (!this.disk.local) yield* this.disk.attempt([], 'fsync', this.side);

@@ -1,9 +1,9 @@
 // Judging who made a lock directory, and whether they live.
 import type { BigIntStats } from 'node:fs';
 import { isAlive, isWindows, READ_PLAIN_FILE, type Disk, type Steps } from '../core';
-import type { Bridge } from '../options';
+import { sideFileOf, type Bridge } from '../options';
 
-export const LARGEST_NOTE = 256;
+const LARGEST_NOTE = 256;
 const LARGEST_PID_FILE = 256;
 
 /**
@@ -30,13 +30,13 @@ export function isSigned(stats: BigIntStats): boolean {
   return (Number(stats.mode) & (STICKY | 0o022)) === STICKY && stats.isDirectory();
 }
 
-export function isNoted(note: string, stats: BigIntStats): boolean {
+function isNoted(note: string, stats: BigIntStats): boolean {
   const isTelling = isWindows || stats.birthtimeNs > 0n || (Number(stats.mode) & STICKY) !== 0;
   return isTelling && stats.isDirectory() && note.trim() === noteOn(stats);
 }
 
 /** The start of a file that is no link, or nothing if it can't be read. */
-export function* readStart(disk: Disk, path: string, bytes: number): Steps<string> {
+function* readStart(disk: Disk, path: string, bytes: number): Steps<string> {
   const fd = yield* disk.attempt(
     ['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM', 'ELOOP'],
     'open',
@@ -54,6 +54,23 @@ export function* readStart(disk: Disk, path: string, bytes: number): Steps<strin
   } finally {
     yield* disk.attempt([], 'close', fd);
   }
+}
+
+/** Whether the holder of the present side file, or an earlier one, made this directory. */
+export function* isOurs(
+  disk: Disk,
+  bridge: Bridge,
+  stats: BigIntStats,
+  trustsMode: boolean,
+): Steps<boolean> {
+  const sidePath = sideFileOf(bridge);
+  if (isNoted(yield* readStart(disk, sidePath, LARGEST_NOTE), stats)) return true;
+  if (!trustsMode || !isSigned(stats)) return false;
+  // A side file that is the younger has replaced the one that the directory's maker may still hold.
+  const side = yield* disk.look(sidePath);
+  if (!side || side.birthtimeNs > stats.birthtimeNs) return false;
+  const options = { bigint: true, throwIfNoEntry: false } as const;
+  return !(yield* disk.attempt(['EACCES'], 'lstat', `${bridge.directory}/pid`, options));
 }
 
 export interface OldOwner {
