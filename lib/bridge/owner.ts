@@ -70,7 +70,7 @@ export function* isOurs(
   const side = yield* disk.look(sidePath);
   if (!side || side.birthtimeNs > stats.birthtimeNs) return false;
   const options = { bigint: true, throwIfNoEntry: false } as const;
-  return !(yield* disk.attempt(['EACCES'], 'lstat', `${bridge.directory}/pid`, options));
+  return !(yield* disk.attempt(['ENOENT', 'EACCES'], 'lstat', `${bridge.directory}/pid`, options));
 }
 
 export interface OldOwner {
