@@ -35,7 +35,7 @@ export function* take(contender: Contender, bridge: Bridge): Steps<LockDirectory
     const kernel = yield* contender.take();
     if (!kernel) return undefined;
     const disk = new Disk(caller.steadfast(), kernel.local);
-    const directory = new LockDirectory(disk, kernel, bridge, kernel.anchor !== 0);
+    const directory = new LockDirectory(disk, kernel, bridge);
     try {
       if (yield* directory.claim()) return directory;
     } catch (error) {

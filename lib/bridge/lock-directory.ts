@@ -46,7 +46,6 @@ export class LockDirectory {
     private disk: Disk,
     readonly kernel: KernelLock,
     private readonly bridge: Bridge,
-    private readonly guardsAnyFolder: boolean,
   ) {
     this.path = bridge.directory;
     this.sidePath = sideFileOf(bridge);
@@ -109,10 +108,11 @@ export class LockDirectory {
     if (this.own) yield* disk.attempt([], 'close', this.own.fd);
     if (this.side !== undefined) yield* disk.attempt([], 'close', this.side);
 
-    // If the folder has been replaced, the side file in it may be another holder's.
+    // If the folder has been replaced, the side file in it may be another holder's, unless an
+    // anchor has guarded the name throughout.
     const unlinks =
       !this.keepsNote &&
-      (wasIntact || this.guardsAnyFolder || (yield* this.kernel.isCurrent(disk.caller)));
+      (wasIntact || this.kernel.anchor !== 0 || (yield* this.kernel.isCurrent(disk.caller)));
     this.kernel.isUnlinked = unlinks;
     if (unlinks && !isWindows) yield* disk.attempt([], 'unlink', this.sidePath);
     yield* this.kernel.release(sync);

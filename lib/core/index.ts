@@ -3,16 +3,7 @@ export { Caller, now } from './caller';
 export { whileHolding } from './deadlock';
 export { isRangeLocked, lockDescriptor, WHOLE_FILE, type Range } from './descriptor';
 export { Disk, isSameFile, READ_PLAIN_FILE, UPDATE_PLAIN_FILE } from './disk';
-export {
-  codeOf,
-  errnoName,
-  LockError,
-  printable,
-  quote,
-  statusError,
-  systemError,
-  type Holder,
-} from './errors';
+export { codeOf, errnoName, LockError, printable, quote, statusError, type Holder } from './errors';
 export type { KernelLock } from './kernel-lock';
 export { deviceName, localOnlyOption, mounts } from './mounts';
 export { Action, Flag, isWindows, Mode, native, Status, type LockId } from './native';
