@@ -3,6 +3,7 @@ import type { LockDirectory } from './bridge';
 import {
   Caller,
   Contender,
+  done,
   isTurnOverdue,
   nextTurn,
   now,
@@ -26,16 +27,15 @@ export class Hold {
     readonly directory: LockDirectory | undefined,
   ) {}
 
-  /** release() for a plain lock on a local disk, where a waiter feels every step. False for others. */
-  releasesAtOnce(): boolean {
-    if (this.record || this.directory || !this.kernel.local) return false;
+  /** Call it once. It never fails. */
+  release(sync: boolean): Steps<void> {
+    if (this.record || this.directory || !this.kernel.local) return this.releaseInSteps(sync);
     this.kernel.releaseHere();
     this.contender.release();
-    return true;
+    return done(undefined);
   }
 
-  /** Call it once. It never fails. */
-  *release(sync: boolean): Steps<void> {
+  private *releaseInSteps(sync: boolean): Steps<void> {
     if (this.record) yield* this.record.remove(sync);
     yield* this.directory ? this.directory.release(sync) : this.kernel.release(sync);
     this.contender.release();
@@ -52,11 +52,24 @@ function* onBusy(request: Request, contender: Contender): Steps<void> {
 }
 
 /** If the lock stays busy, gives null with `orNull` and throws ELOCKED without. */
-export function* acquire(request: Request, sync: boolean, orNull: boolean): Steps<Hold | null> {
-  const { signal, stopFile, label } = request;
-  signal?.throwIfAborted();
-  const caller = new Caller(request.given, sync, request.timeout, signal);
+export function acquire(request: Request, sync: boolean, orNull: boolean): Steps<Hold | null> {
+  request.signal?.throwIfAborted();
+  const caller = new Caller(request.given, sync, request.timeout, request.signal);
   const contender = new Contender(caller, targetFor(request.file, request.given), request);
+  const isPlain = request.stopFile === undefined && request.label === undefined && !request.bridge;
+  const kernel = isPlain ? contender.takeAtOnce() : undefined;
+  if (!kernel) return acquireInSteps(request, contender, orNull);
+  contender.grant();
+  return done(new Hold(contender, kernel, undefined));
+}
+
+function* acquireInSteps(
+  request: Request,
+  contender: Contender,
+  orNull: boolean,
+): Steps<Hold | null> {
+  const { signal, stopFile, label } = request;
+  const { caller } = contender;
   contender.onBusy = (): Steps<void> => onBusy(request, contender);
 
   let hold: Hold | undefined;
@@ -74,13 +87,13 @@ export function* acquire(request: Request, sync: boolean, orNull: boolean): Step
       return hold;
     }
   } catch (error) {
-    if (hold) yield* hold.release(sync);
+    if (hold) yield* hold.release(caller.sync);
     else contender.release();
     throw error;
   }
   contender.release();
   if (!orNull) throw yield* busyError(request, contender);
   // A loop of refused tries must not keep a holder in this very thread from finishing.
-  if (isTurnOverdue(caller, now())) yield* nextTurn(caller);
+  if (isTurnOverdue(caller, now())) yield nextTurn(caller);
   return null;
 }

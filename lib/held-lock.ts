@@ -39,7 +39,6 @@ export class HeldLock<Released> implements Lock<Released> {
     const hold = this.#hold;
     if (!hold) return;
     this.#hold = undefined;
-    if (hold.releasesAtOnce()) return;
     if (sync) runSync(hold.release(true));
     else this.#released = runAsync(hold.release(false)) ?? RELEASED;
   }

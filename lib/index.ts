@@ -135,11 +135,22 @@ export function inspectSync(path: LockPath, options?: InspectOptions): LockState
   return runSync(stateOf(toInspectRequest(path, options), true));
 }
 
-function* changeLock(request: DescriptorRequest, sync: boolean): Steps<void> {
-  const caller = new Caller(`fd ${request.fd}`, sync, request.timeout, request.signal);
-  if (yield* lockDescriptor(caller, request.fd, request.mode, request.range)) return;
+function refuseBusy(fd: number): never {
   const reason = 'another open file has the lock. Try again later, or wait longer';
-  throw new LockError('ELOCKED', caller.path, reason);
+  throw new LockError('ELOCKED', `fd ${fd}`, reason);
+}
+
+function changeLock(request: DescriptorRequest, sync: boolean): Steps<boolean> {
+  const caller = new Caller(`fd ${request.fd}`, sync, request.timeout, request.signal);
+  return lockDescriptor(caller, request.fd, request.mode, request.range);
+}
+
+async function changeLockAsync(request: DescriptorRequest): Promise<void> {
+  if (!(await runAsync(changeLock(request, false)))) refuseBusy(request.fd);
+}
+
+function changeLockNow(request: DescriptorRequest): void {
+  if (!runSync(changeLock(request, true))) refuseBusy(request.fd);
 }
 
 /** flock(2) on a descriptor that you own. The lock lasts until `'unlock'`, or the file's last close. */
@@ -148,20 +159,20 @@ export async function flock(
   mode: LockMode,
   options?: number | WaitOptions,
 ): Promise<void> {
-  await runAsync(changeLock(toDescriptorRequest(fd, mode, options, false), false));
+  await changeLockAsync(toDescriptorRequest(fd, mode, options, false));
 }
 
 /** Like `flock`, but blocks. */
 export function flockSync(fd: Descriptor, mode: LockMode, options?: number | WaitOptions): void {
-  runSync(changeLock(toDescriptorRequest(fd, mode, options, false), true));
+  changeLockNow(toDescriptorRequest(fd, mode, options, false));
 }
 
 /** A byte-range lock (fcntl). It belongs to the open file, so closing another descriptor keeps it. */
 export async function lockf(fd: Descriptor, mode: LockMode, options?: RangeOptions): Promise<void> {
-  await runAsync(changeLock(toDescriptorRequest(fd, mode, options, true), false));
+  await changeLockAsync(toDescriptorRequest(fd, mode, options, true));
 }
 
 /** Like `lockf`, but blocks. */
 export function lockfSync(fd: Descriptor, mode: LockMode, options?: RangeOptions): void {
-  runSync(changeLock(toDescriptorRequest(fd, mode, options, true), true));
+  changeLockNow(toDescriptorRequest(fd, mode, options, true));
 }

@@ -106,7 +106,8 @@ Napi::Value run(const Call& call) {
 
 void notify(void* context, uint32_t ticket) {
   auto* instance = static_cast<Instance*>(context);
-  if (ticket == 0) return instance->finished.notify();
+  instance->finished.notify();
+  if (ticket == 0) return;
   instance->announcer.NonBlockingCall(reinterpret_cast<void*>(static_cast<uintptr_t>(ticket)));
 }
 

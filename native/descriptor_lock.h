@@ -25,7 +25,7 @@ class DescriptorLock final : public Lock {
 
   Status perform(Order order) override {
     if (order.action == Action::kClose) return close();
-    if (order.action == Action::kTry || order.action == Action::kProbe) {
+    if (identity_.inode == 0) {
       local_ = os::identify(file_, &identity_) == kOk && os::isLocal(file_, identity_);
     }
     Status status = -EINTR;
@@ -39,6 +39,7 @@ class DescriptorLock final : public Lock {
   Status close() {
     if (file_ != os::kNoFile) os::close(file_);
     file_ = os::kNoFile;
+    local_ = true;  // Nothing is left that could hang.
     return kOk;
   }
 

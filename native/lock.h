@@ -11,18 +11,29 @@ namespace kernlock {
 enum class Action {
   kTry,
   kWait,
-  kGiveWayAndTry,  // Lets a waiting process go first.
-  kVerify,         // kOk if the path still names what is held.
-  kProbe,          // Asks who holds it, and takes nothing.
-  kRelease,        // Keeps the descriptors, for another try.
-  kClose,          // Releases too.
-  kDisown,         // Closes without releasing: the lock stays with whoever inherited it.
+  kTryAfterMarked,  // Lets a process that has marked itself as waiting go first.
+  kTryAfterAll,     // Also pauses for waiters that leave no mark, such as flock(1).
+  kVerify,          // kOk if the path still names what is held.
+  kProbe,           // Asks who holds it, and takes nothing.
+  kRelease,         // Keeps the descriptors, for another try.
+  kClose,           // Releases too.
+  kDisown,          // Closes without releasing: the lock stays with whoever inherited it.
+};
+
+class Receiver {
+ public:
+  // A wait is over, and only checks remain. Waking a thread takes longer than they do.
+  virtual void expectGrant() = 0;
+
+ protected:
+  ~Receiver() = default;
 };
 
 struct Order {
   Action action;
   Mode mode;
   bool mayHang;  // False on a JavaScript thread, which must never wait for a file system.
+  Receiver* receiver = nullptr;  // Set if the order runs on a pool thread.
 };
 
 // Tells two spellings of one lock from two locks. 0 stands for unknown.

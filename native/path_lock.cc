@@ -18,8 +18,12 @@ constexpr os::Range kLastByte = {INT64_MAX - 1, 1};
 
 Status PathLock::perform(Order order) {
   switch (order.action) {
-    case Action::kGiveWayAndTry:
-      if (open(order) == kOk) giveWay();
+    case Action::kTryAfterMarked:
+    case Action::kTryAfterAll:
+      if (open(order) == kOk && (order.action == Action::kTryAfterAll || guard_.hasWaiter())) {
+        if (!order.mayHang) return kNeedsThread;
+        giveWay();
+      }
       [[fallthrough]];
     case Action::kTry:
     case Action::kWait: {
@@ -74,6 +78,7 @@ Status PathLock::tryCurrentFile(Order order) {
   if (status == kBusy && !isCurrent()) return kUnsettled;
   if (status != kOk) return status;
 
+  if (wait) order.receiver->expectGrant();
   bool current = isCurrent();
   held_ = current && guard_.claim(order.mode);
   if (held_) return kOk;
@@ -112,7 +117,6 @@ void PathLock::pollGuard(Mode mode) {
 }
 
 // The kernel only wakes a waiter, and a process that locks again at once is there before it.
-// The first pause is for waiters that leave no mark, such as flock(1).
 void PathLock::giveWay() {
   os::Microseconds end = os::now() + kLongestGiveWay;
   do {

@@ -20,6 +20,7 @@ Status Slot::runHere(Order order) {
 Status Slot::start(Order order, Listener listener) {
   os::Exclusive exclusive;
   order_ = order;
+  order_.receiver = this;
   listener_ = listener;
   lock_->cancelled = false;
   Status status = startJob(exclusive, this);
@@ -43,7 +44,18 @@ void Slot::abandon() {
   delete this;
 }
 
-void Slot::run() { pending_ = lock_->perform(order_); }
+void Slot::expectGrant() {
+  os::Exclusive exclusive;
+  if (!abandoned_ && listener_.ticket != 0) listener_.notify(listener_.context, listener_.ticket);
+}
+
+void Slot::run() {
+  pending_ = lock_->perform(order_);
+  if (pending_ != kCancelled || order_.action != Action::kWait) return;
+  // If this process was paused past its deadline, the holder may be long gone.
+  lock_->cancelled = false;
+  pending_ = lock_->perform({Action::kTry, order_.mode, true});
+}
 
 bool Slot::deliver(const os::Exclusive&) {
   if (abandoned_) return false;

@@ -7,13 +7,13 @@
 
 namespace kernlock {
 
-class Slot final : public Job {
+class Slot final : public Job, private Receiver {
  public:
-  // Called on the pool thread, under the mutex, when an order is done.
+  // Called on the pool thread, under the mutex, when an order is done or about to be.
   struct Listener {
     void (*notify)(void* context, uint32_t ticket);
     void* context;
-    uint32_t ticket;
+    uint32_t ticket;  // 0 for an owner that sleeps on the result.
   };
 
   explicit Slot(Lock* lock) : lock_(lock) {}
@@ -35,6 +35,7 @@ class Slot final : public Job {
   Status keepFresh(os::File directory);
 
  private:
+  void expectGrant() override;
   void run() override;
   bool deliver(const os::Exclusive&) override;
   void discard() override;

@@ -1,7 +1,6 @@
 // The bridge: a kernel lock on a side file, and under it the directory that old code looks for.
 import {
   codeOf,
-  Disk,
   isInLocalFolder,
   LockError,
   now,
@@ -11,6 +10,7 @@ import {
   type Holder,
   type Steps,
 } from '../core';
+import { Disk } from '../disk';
 import type { Bridge } from '../options';
 import { LockDirectory } from './lock-directory';
 import { isOurs, judgeOldOwner } from './owner';
@@ -45,7 +45,7 @@ export function* take(contender: Contender, bridge: Bridge): Steps<LockDirectory
     // Nothing is held between looks, so a waiter that is paused is in nobody's way.
     yield* directory.release(caller.sync);
     if (!(yield* contender.meetHolder())) return undefined;
-    yield* caller.sleep(Math.min(caller.deadline, now() + pause));
+    yield caller.sleep(Math.min(caller.deadline, now() + pause));
   }
 }
 

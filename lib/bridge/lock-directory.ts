@@ -4,19 +4,17 @@ import {
   Caller,
   clearTimeout,
   codeOf,
-  Disk,
   errnoName,
-  isSameFile,
   isWindows,
   LockError,
   native,
   setTimeout,
   Status,
   statusError,
-  UPDATE_PLAIN_FILE,
   type KernelLock,
   type Steps,
 } from '../core';
+import { Disk, isSameFile, UPDATE_PLAIN_FILE } from '../disk';
 import { sideFileOf, type Bridge } from '../options';
 import { releasedAtExit } from './at-exit';
 import { clearDraft, makeDirectory, removeDirectory, writePid } from './files';

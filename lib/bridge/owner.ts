@@ -1,6 +1,7 @@
 // Judging who made a lock directory, and whether they live.
 import type { BigIntStats } from 'node:fs';
-import { isAlive, isWindows, READ_PLAIN_FILE, type Disk, type Steps } from '../core';
+import { isAlive, isWindows, type Steps } from '../core';
+import { READ_PLAIN_FILE, type Disk } from '../disk';
 import { sideFileOf, type Bridge } from '../options';
 
 const LARGEST_NOTE = 256;

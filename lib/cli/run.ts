@@ -65,7 +65,7 @@ async function outlasts(job: Job, milliseconds: number): Promise<boolean> {
     hasEnded = true;
     caller.wake();
   });
-  while (!hasEnded && !caller.hasGivenUp()) await runAsync(caller.sleep(caller.deadline));
+  while (!hasEnded && !caller.hasGivenUp()) await caller.sleep(caller.deadline);
   return !hasEnded;
 }
 

@@ -1,5 +1,5 @@
 import { clearTimeout, setImmediate, setTimeout } from './timers';
-import type { Steps } from './steps';
+import type { Pause } from './steps';
 
 /** How long a file system may take over one answer, however short the timeout. */
 export const ANSWER_MS = 5000;
@@ -31,6 +31,7 @@ export class Caller {
   readonly startedAt: number = now();
   readonly deadline: number;
   private resolve: (() => void) | undefined;
+  private timer: NodeJS.Timeout | undefined;
 
   constructor(
     /** What errors name. */
@@ -56,26 +57,27 @@ export class Caller {
     return Math.max(this.deadline, Math.max(askedAt, this.startedAt) + ANSWER_MS);
   }
 
-  /** Ends at `limit`, on wake() or on an abort. It may end early, so check again in a loop. */
-  *sleep(limit: number): Steps<void> {
+  /** Yield it. It ends at `limit`, on wake() or on an abort, and may end early: check in a loop. */
+  sleep(limit: number): Pause {
     const duration = limit === Infinity ? limit : Math.max(0, Math.ceil(limit - now()));
     if (this.sync) {
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, duration);
-      return;
+      return undefined;
     }
-    // Timers run before I/O. The immediate lets an answer that is already there come first.
-    const timer =
-      limit === Infinity
-        ? undefined
-        : setTimeout(() => setImmediate(() => this.wake()), Math.min(duration, LONGEST_TIMER_MS));
-    const sleepers = this.signal && sleepersOn(this.signal).add(this);
-    yield new Promise<void>((resolve) => (this.resolve = resolve));
-    sleepers?.delete(this);
-    if (timer) clearTimeout(timer);
+    if (limit !== Infinity) {
+      // Timers run before I/O. The immediate lets an answer that is already there come first.
+      const wakeSoon = (): unknown => setImmediate(() => this.wake());
+      this.timer = setTimeout(wakeSoon, Math.min(duration, LONGEST_TIMER_MS));
+    }
+    if (this.signal) sleepersOn(this.signal).add(this);
+    return new Promise<void>((resolve) => (this.resolve = resolve));
   }
 
   wake(): void {
-    this.resolve?.();
-    this.resolve = undefined;
+    if (!this.resolve) return;
+    this.resolve();
+    if (this.timer) clearTimeout(this.timer);
+    if (this.signal) sleepersOn(this.signal).delete(this);
+    this.resolve = this.timer = undefined;
   }
 }

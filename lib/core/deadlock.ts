@@ -52,7 +52,7 @@ export function* awaitOwnThread(caller: Caller, isOver: () => boolean): Steps<vo
   unasked.add(caller);
   try {
     while (!isOver() && !caller.hasGivenUp()) {
-      yield* caller.sleep(caller.deadline);
+      yield caller.sleep(caller.deadline);
       const verdict = verdicts.get(caller);
       if (verdict === 'guilty') throw deadlockError(caller.path);
       if (verdict !== 'asked') continue;

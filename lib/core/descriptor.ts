@@ -2,8 +2,8 @@ import type { Caller } from './caller';
 import { statusError } from './errors';
 import { refuseLocalOnlyMount } from './mounts';
 import { Action, Mode, native, Status, type LockId, type Offset } from './native';
-import { discard, offThread, waitOffThread } from './orders';
-import type { Steps } from './steps';
+import { closeIfRemote, discard, isUnanswered, perform, waitInKernel } from './orders';
+import { done, type Steps } from './steps';
 import { isTurnOverdue, nextTurn } from './turns';
 
 export interface Range {
@@ -22,7 +22,7 @@ function adopt(caller: Caller, fd: number, range: Range): LockId {
 }
 
 /** False if it stayed busy until the deadline. */
-export function* lockDescriptor(
+export function lockDescriptor(
   caller: Caller,
   fd: number,
   mode: Mode,
@@ -32,54 +32,51 @@ export function* lockDescriptor(
   const status = native.runOnDescriptor(fd, Action.Try, mode, range.start, range.length);
   if (status < Status.Ok) throw statusError(status, caller.path);
   if (status === Status.NeedsThread || (status === Status.Busy && caller.timeout > 0)) {
-    return yield* lockOffThread(caller, adopt(caller, fd, range), mode, range, status);
+    return lockDuplicate(caller, adopt(caller, fd, range), mode, range, status);
   }
   // Only now: the caller may close the descriptor as soon as the call returns its promise.
-  if (!caller.sync && mode !== Mode.Unlock && isTurnOverdue(caller, caller.startedAt)) {
-    yield* nextTurn(caller);
-  }
-  return status === Status.Ok;
+  const isOverdue = !caller.sync && mode !== Mode.Unlock && isTurnOverdue(caller, caller.startedAt);
+  return isOverdue ? afterTurn(caller, status === Status.Ok) : done(status === Status.Ok);
 }
 
-function* lockOffThread(
+function* afterTurn(caller: Caller, result: boolean): Steps<boolean> {
+  yield nextTurn(caller);
+  return result;
+}
+
+/** `status` is how the try on the calling thread ended. */
+function* lockDuplicate(
   caller: Caller,
   id: LockId,
   mode: Mode,
   range: Range,
   status: Status,
 ): Steps<boolean> {
-  const isKnownLocal = status === Status.Busy;
   try {
     if (status === Status.NeedsThread) {
-      status = yield* offThread(caller, id, Action.Try, mode);
-      const answered = status === Status.Ok || status === Status.Busy;
-      if (answered && mode !== Mode.Unlock && !native.isLocal(id)) {
+      status = yield* perform(caller, id, Action.Try, mode, false);
+      const isAnswered = status === Status.Ok || status === Status.Busy;
+      if (isAnswered && mode !== Mode.Unlock && !native.isLocal(id)) {
         refuseLocalOnlyMount(id, range === WHOLE_FILE ? 'file' : 'range', caller.path);
       }
     }
-    if (status === Status.Busy && !caller.hasGivenUp()) {
-      status = yield* waitOffThread(caller, id, mode, caller.deadline);
-      if (status === Status.Running) status = Status.Busy;
+    if (status === Status.Busy && caller.timeout > 0 && !caller.signal?.aborted) {
+      status = yield* waitInKernel(caller, id, mode, caller.deadline);
+      if (isUnanswered(status)) status = Status.Busy;
     }
     // Undoing a range would also unlock what was held in it before, so there a grant beats an abort.
     if (range === WHOLE_FILE || status !== Status.Ok) caller.signal?.throwIfAborted();
-    if (status === Status.Ok || status === Status.Busy) return status === Status.Ok;
-    throw statusError(status, caller.path);
+    if (status === Status.Busy) return false;
+    if (status !== Status.Ok) throw statusError(status, caller.path);
+    // While the duplicate is open, closing the caller's descriptor would not unlock.
+    yield* closeIfRemote(caller.steadfast(), id);
+    return true;
   } catch (error) {
-    if (status === Status.Ok) yield* offThread(caller.steadfast(), id, Action.Try, Mode.Unlock);
+    if (status === Status.Ok)
+      yield* perform(caller.steadfast(), id, Action.Try, Mode.Unlock, false);
     throw error;
   } finally {
-    // While the duplicate is open, closing the caller's descriptor would not unlock.
-    if (
-      status === Status.Ok &&
-      !isKnownLocal &&
-      !native.isLocal(id) &&
-      native.result(id, 0) !== Status.Running
-    ) {
-      yield* offThread(caller.steadfast(), id, Action.Close, mode);
-    }
-    if (isKnownLocal || status === Status.Ok) native.abandon(id);
-    else discard(id);
+    discard(id);
   }
 }
 
@@ -88,7 +85,7 @@ export function* isRangeLocked(caller: Caller, fd: number, range: Range): Steps<
   let status = native.runOnDescriptor(fd, Action.Probe, Mode.Shared, range.start, range.length);
   if (status === Status.NeedsThread) {
     const id = adopt(caller, fd, range);
-    status = yield* offThread(caller, id, Action.Probe, Mode.Shared);
+    status = yield* perform(caller, id, Action.Probe, Mode.Shared, false);
     discard(id);
   }
   return status === Status.Busy || status === Status.BusyShared;

@@ -113,6 +113,14 @@ export function statusError(status: Status, path: string): LockError {
   }
 }
 
+export function crowdedError(path: string): LockError {
+  return new LockError(
+    'ENOLCK',
+    path,
+    'this thread already holds or awaits 8,192 locks in that folder. Spread them over more folders',
+  );
+}
+
 export function deadlockError(path: string): LockError {
   return new LockError(
     'EDEADLK',

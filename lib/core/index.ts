@@ -2,15 +2,24 @@
 export { Caller, now } from './caller';
 export { whileHolding } from './deadlock';
 export { isRangeLocked, lockDescriptor, WHOLE_FILE, type Range } from './descriptor';
-export { Disk, isSameFile, READ_PLAIN_FILE, UPDATE_PLAIN_FILE } from './disk';
-export { codeOf, errnoName, LockError, printable, quote, statusError, type Holder } from './errors';
-export type { KernelLock } from './kernel-lock';
+export {
+  codeOf,
+  errnoName,
+  LockError,
+  printable,
+  quote,
+  statusError,
+  systemError,
+  type Holder,
+} from './errors';
+export type { KernelLock, Wish } from './kernel-lock';
 export { deviceName, localOnlyOption, mounts } from './mounts';
 export { Action, Flag, isWindows, Mode, native, Status, type LockId } from './native';
-export { discard, offThread } from './orders';
-export { Contender, type Wish } from './path-lock';
+export { discard } from './orders';
+export { Contender } from './path-lock';
 export { absolute, checkPermission, spellings } from './paths';
-export { runAsync, runSync, type Steps } from './steps';
+export { probe } from './probe';
+export { done, runAsync, runSync, type Steps } from './steps';
 export { isInLocalFolder, targetFor } from './targets';
 export { isAlive } from './processes';
 export { refuseIfStopped } from './stop-file';

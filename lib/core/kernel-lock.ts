@@ -1,9 +1,20 @@
 import { Caller, now } from './caller';
-import { Action, Mode, native, Status, type Flag, type LockId } from './native';
-import { discard, offThread, sleepers } from './orders';
+import { refuseLocalOnlyMount } from './mounts';
+import { Action, Flag, Mode, native, Status, type LockId } from './native';
+import { begin, closeIfRemote, discard, finish, isUnanswered, perform, sleepers } from './orders';
 import type { Steps } from './steps';
 import type { Target } from './targets';
 import { aimedLock, keepSpare, wantsSpare } from './turns';
+
+/** A local disk answers a thread within this, which is sooner than the event loop would hear of it. */
+const FIRST_ANSWER_MS = 1;
+
+export interface Wish {
+  readonly shared: boolean;
+  readonly flags: Flag;
+  /** See PathLock::aim in native/path_lock.h. */
+  readonly anchor: number;
+}
 
 const awaitedById = sleepers.byBlocker;
 
@@ -17,35 +28,69 @@ export function awaitersOf(id: LockId): Set<Caller> {
 /** One native path lock, from its first try to its release. This thread's readers share it. */
 export class KernelLock {
   readonly id: LockId;
-  local: boolean = true;
+  readonly mode: Mode;
+  readonly anchor: number;
+  local: boolean;
   /** Set by a holder that has removed the file, which is then not worth keeping open. */
   isUnlinked: boolean = false;
   users: number = 1;
   grantedAt: number = 0;
+  private readonly flags: Flag;
+  private tried: Status = Status.Running;
 
   constructor(
     private readonly target: Target,
-    private readonly flags: Flag,
-    readonly anchor: number,
+    { shared, flags, anchor }: Wish,
   ) {
-    this.id = aimedLock(target, flags, anchor);
+    this.mode = shared ? Mode.Shared : Mode.Exclusive;
+    this.anchor = anchor;
+    this.local = target.folder.local === true;
+    this.flags = flags | (target.local ? Flag.LinksAreLocal : 0);
+    this.id = aimedLock(target, this.flags, anchor);
     target.folder.locks++;
+  }
+
+  /** True if that got the lock. If not, call finishTry(). */
+  beginTry(caller: Caller, action: Action): boolean {
+    this.tried = begin(caller, this.id, action, this.mode, this.local);
+    return this.tried === Status.Ok;
+  }
+
+  /** Blocks briefly for the first try in a folder. True if it got the lock, on a local disk. */
+  isGrantedSoon(): boolean {
+    const { id, target } = this;
+    if (this.tried !== Status.Running || target.folder.local !== undefined) return false;
+    if (native.result(id, FIRST_ANSWER_MS) !== Status.Ok || !native.isLocal(id)) return false;
+    return (this.local = target.local = target.folder.local = true);
+  }
+
+  *finishTry(caller: Caller): Steps<Status> {
+    if (this.tried !== Status.Running) return this.tried;
+    const { target } = this;
+    target.askedAt ??= now();
+    const status = yield* finish(caller, this.id, caller.answerLimit(target.askedAt));
+    if (!isUnanswered(status)) target.askedAt = undefined;
+    if (status === Status.Ok || status === Status.Busy) this.learnVolume(caller);
+    return status;
+  }
+
+  learnVolume(caller: Caller): void {
+    const { id, target } = this;
+    this.local = target.local = target.folder.local = native.isLocal(id);
+    if (!this.local) refuseLocalOnlyMount(id, 'file', caller.path);
   }
 
   /** Whether the path still names what is locked. */
   *isCurrent(caller: Caller): Steps<boolean> {
-    const status = this.local
-      ? native.run(this.id, Action.Verify, Mode.Exclusive)
-      : yield* offThread(caller, this.id, Action.Verify, Mode.Exclusive);
-    return status === Status.Ok;
+    return (yield* perform(caller, this.id, Action.Verify, this.mode, this.local)) === Status.Ok;
   }
 
-  /** Never fails. If a remote unlock hangs, a thread is left to finish it. */
+  /** Never fails. */
   *release(sync: boolean): Steps<void> {
-    const { id, target } = this;
-    if (!this.local && this.users === 1 && native.result(id, 0) !== Status.Running) {
+    const { target } = this;
+    if (!this.local && this.users === 1) {
       if (target.readers === this) target.readers = undefined;
-      yield* offThread(new Caller(target.path, sync), id, Action.Close, Mode.Unlock);
+      yield* closeIfRemote(new Caller(target.path, sync), this.id);
     }
     this.releaseHere();
   }
@@ -61,7 +106,7 @@ export class KernelLock {
       native.abandon(id);
     }
     if (target.readers === this) target.readers = undefined;
-    target.releasedAt = now();
+    target.streak.releasedAt = now();
     this.ended();
   }
 

@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { loadAddon } from './load';
 
 /** A negated errno, or one of these. native/os.h has the same list. */
 export const enum Status {
@@ -23,7 +23,8 @@ export const enum Mode {
 export const enum Action {
   Try,
   Wait,
-  GiveWayAndTry,
+  TryAfterMarked,
+  TryAfterAll,
   Verify,
   Probe,
   Release,
@@ -61,10 +62,11 @@ interface Native {
   runOnDescriptor(fd: number, action: Action, mode: Mode, start: Offset, length: Offset): Status;
   /** Acts on the calling thread. */
   run(id: LockId, action: Action, mode: Mode): Status;
-  /** Acts on one of the addon's threads. The listener then gets `ticket`, unless that is 0. */
+  /** Acts on one of the addon's threads. Unless `ticket` is 0, the listener gets it once or twice. */
   start(id: LockId, action: Action, mode: Mode, ticket: number): Status;
-  /** The started order's status. With ticket 0 it can sleep for it: -1 is without limit. */
+  /** The started order's status. It can sleep for it: -1 is without limit. */
   result(id: LockId, milliseconds: number): Status;
+  /** A wait that is cancelled ends with one last try. */
   cancel(id: LockId): void;
   /** Frees the id. A path lock is released, and a running order is cancelled and undone. */
   abandon(id: LockId): void;
@@ -90,22 +92,5 @@ interface Native {
   execute(words: string, descriptors: Int32Array): Status;
 }
 
-function load(): Native {
-  const root = join(__dirname, '..');
-  try {
-    return (require('node-gyp-build') as (packageRoot: string) => Native)(root);
-  } catch (cause) {
-    throw new Error(
-      `kernlock can't load its native module for ${process.platform}-${process.arch}.\n` +
-        `It tried build/Release and prebuilds/ in ${root}: ${(cause as Error).message.trim()}\n` +
-        '- In a bundle: leave kernlock out (esbuild --external:kernlock) and install it beside the bundle.\n' +
-        '- With no prebuild for this system: install Python, make and a C++17 compiler, then run "npm rebuild kernlock".\n' +
-        '- On musl other than Alpine: set LIBC=musl.\n' +
-        '- Under the permission model: pass --allow-addons and --allow-fs-read=/etc/alpine-release.',
-      { cause },
-    );
-  }
-}
-
-export const native: Native = load();
+export const native: Native = loadAddon() as Native;
 export const isWindows: boolean = process.platform === 'win32';

@@ -1,7 +1,7 @@
-// Running a native lock's orders on the addon's threads.
-import { Caller, now } from './caller';
+// Running a native lock's orders: on this thread where that can't hang, or else on the addon's.
+import { now, type Caller } from './caller';
 import { Action, Mode, native, Status, type LockId } from './native';
-import type { Steps } from './steps';
+import { done, type Steps } from './steps';
 
 /** A cancelled order answers in microseconds, unless its file system hangs. */
 const CANCEL_GRACE_MS = 50;
@@ -28,6 +28,10 @@ export function hasAsyncOrders(): boolean {
   return asyncCallers.size > 0;
 }
 
+function ticketFor(caller: Caller, id: LockId): number {
+  return caller.sync ? 0 : id + 1;
+}
+
 function blockOn(id: LockId, limit: number, isFirstSlice: boolean): Status {
   // Most orders end within one slice, and so never load worker_threads.
   const mayBlock =
@@ -37,59 +41,78 @@ function blockOn(id: LockId, limit: number, isFirstSlice: boolean): Status {
   return native.result(id, duration > 2 ** 40 ? -1 : duration);
 }
 
-function* resultBy(caller: Caller, id: LockId, limit: number, signal?: AbortSignal): Steps<Status> {
-  let status = Status.Running;
-  for (let slices = 0; status === Status.Running && !signal?.aborted; slices++) {
-    if (!caller.sync) yield* caller.sleep(limit);
-    status = caller.sync ? blockOn(id, limit, slices === 0) : native.result(id, 0);
-    if (status === Status.Running && now() >= limit) break;
-  }
-  return status;
-}
-
-/**
- * Runs one order, and cancels it at `limit` or on an abort. A grant can beat the cancel, and is then
- * returned. After `Running`, the lock is good for nothing but discard().
- */
-export function* offThread(
+/** If this gives `Running`, call finish() before the event loop turns. */
+export function begin(
   caller: Caller,
   id: LockId,
   action: Action,
   mode: Mode,
-  limit: number = caller.answerLimit(),
-): Steps<Status> {
-  const ticket = caller.sync ? 0 : id + 1;
-  let status = native.start(id, action, mode, ticket);
-  if (status !== Status.Running) return status;
+  isLocal: boolean,
+): Status {
+  const status = isLocal ? native.run(id, action, mode) : Status.NeedsThread;
+  if (status !== Status.NeedsThread) return status;
+  return native.start(id, action, mode, ticketFor(caller, id));
+}
 
+/**
+ * Awaits a running order, and cancels it at `limit` or on an abort. A grant can beat the cancel, and
+ * is then returned. After `Running`, the lock is good for nothing but discard().
+ */
+export function* finish(caller: Caller, id: LockId, limit: number): Steps<Status> {
+  const ticket = ticketFor(caller, id);
   if (ticket && asyncCallers.set(ticket, caller).size === 1) native.keepAlive(true);
-  status = yield* resultBy(caller, id, limit, caller.signal);
-  if (status === Status.Running) {
-    native.cancel(id);
-    status = yield* resultBy(caller, id, now() + CANCEL_GRACE_MS);
+  let status = Status.Running;
+  let isCancelled = false;
+  for (let slices = 0; status === Status.Running; slices++) {
+    const isLate = slices > 0 && now() >= limit;
+    if (isCancelled && isLate) break;
+    if (!isCancelled && (isLate || caller.signal?.aborted)) {
+      native.cancel(id);
+      isCancelled = true;
+      limit = now() + CANCEL_GRACE_MS;
+    }
+    if (ticket) yield caller.sleep(limit);
+    status = ticket ? native.result(id, 0) : blockOn(id, limit, slices === 0);
   }
   if (asyncCallers.delete(ticket) && asyncCallers.size === 0) native.keepAlive(false);
   return status;
 }
 
-/** Waits until `limit` or an abort, and then gives `Busy`, or `Running` as offThread() does. */
-export function* waitOffThread(
+/** Runs an order that needs only the file system's answer. */
+export function perform(
   caller: Caller,
   id: LockId,
+  action: Action,
   mode: Mode,
-  limit: number,
+  isLocal: boolean,
 ): Steps<Status> {
-  const status = yield* offThread(caller, id, Action.Wait, mode, limit);
-  if (status !== Status.Cancelled) return status;
-  if (caller.signal?.aborted) return Status.Busy;
-  // If this process was paused past its deadline, the holder may be long gone.
-  return yield* offThread(caller, id, Action.Try, mode);
+  const status = begin(caller, id, action, mode, isLocal);
+  return status === Status.Running ? finish(caller, id, caller.answerLimit()) : done(status);
 }
 
-/** Frees a lock without waiting. Even closing a file can hang, so a thread closes a remote one. */
+/** Sleeps in the kernel until the holder lets go. See isUnanswered() for the other endings. */
+export function waitInKernel(caller: Caller, id: LockId, mode: Mode, limit: number): Steps<Status> {
+  const status = begin(caller, id, Action.Wait, mode, false);
+  return status === Status.Running ? finish(caller, id, limit) : done(status);
+}
+
+/** Whether the order was given up on before its file system answered. */
+export function isUnanswered(status: Status): boolean {
+  return status === Status.Running || status === Status.Cancelled;
+}
+
+// Even closing a file can hang.
+function needsThreadToClose(id: LockId): boolean {
+  return native.result(id, 0) !== Status.Running && !native.isLocal(id);
+}
+
+/** After this, abandon() won't hang. If the close does, a thread is left to finish it. */
+export function* closeIfRemote(caller: Caller, id: LockId): Steps<void> {
+  if (needsThreadToClose(id)) yield* perform(caller, id, Action.Close, Mode.Unlock, false);
+}
+
+/** Frees a lock without waiting. */
 export function discard(id: LockId): void {
-  if (native.result(id, 0) !== Status.Running && !native.isLocal(id)) {
-    native.start(id, Action.Close, Mode.Unlock, 0);
-  }
+  if (needsThreadToClose(id)) native.start(id, Action.Close, Mode.Unlock, 0);
   native.abandon(id);
 }

@@ -1,11 +1,36 @@
-/**
- * A routine that serves both a sync call and its async twin. For an async caller it yields a
- * promise, which never rejects, wherever it must wait. For a sync one it blocks there instead.
- */
-export type Steps<Result> = Generator<Promise<unknown>, Result, void>;
+/** What steps yield where they must wait. A sync caller has blocked instead, and yields nothing. */
+export type Pause = Promise<unknown> | undefined;
+
+/** A routine that serves both a sync call and its async twin: a generator whose pauses never reject. */
+export interface Steps<Result> {
+  next(): IteratorResult<Pause, Result>;
+  [Symbol.iterator](): Steps<Result>;
+}
+
+class Done<Result> implements Steps<Result> {
+  readonly done: true = true;
+
+  constructor(readonly value: Result) {}
+
+  next(): this {
+    return this;
+  }
+
+  [Symbol.iterator](): this {
+    return this;
+  }
+}
+
+/** Steps that are already over. A routine that seldom waits returns this, and spares a generator. */
+export function done<Result>(result: Result): Steps<Result> {
+  return new Done(result);
+}
 
 export function runSync<Result>(steps: Steps<Result>): Result {
-  return steps.next().value as Result;
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
 }
 
 /** Makes no promise unless the steps have to wait. */
@@ -14,7 +39,7 @@ export function runAsync<Result>(steps: Steps<Result>): Result | Promise<Result>
   return step.done ? step.value : resume(steps, step.value);
 }
 
-async function resume<Result>(steps: Steps<Result>, pause: Promise<unknown>): Promise<Result> {
+async function resume<Result>(steps: Steps<Result>, pause: Pause): Promise<Result> {
   for (;;) {
     await pause;
     const step = steps.next();

@@ -1,20 +1,19 @@
 import { lstatSync } from 'node:fs';
 import type { Caller } from './caller';
 import { codeOf, LockError, quote, statusError } from './errors';
-import { Action, Flag, Mode, native, Status } from './native';
-import { discard, offThread } from './orders';
+import { Flag, native } from './native';
+import { discard, isUnanswered } from './orders';
+import { probe } from './probe';
 import type { Steps } from './steps';
-import { folderOf, isInLocalFolder } from './targets';
+import { isInLocalFolder } from './targets';
 
 /** Sends one of the addon's threads ahead, so that a hung mount costs neither this one nor libuv's. */
 function* awaitAnswer(caller: Caller, path: string): Steps<void> {
   const id = native.aim(-1, path, Flag.MustExist, 0);
-  const status = yield* offThread(caller, id, Action.Probe, Mode.Shared);
-  const isSilent = status === Status.Running || status === Status.Cancelled;
-  if (!isSilent && native.isLocal(id)) folderOf(path).local = true;
+  const status = yield* probe(caller, id, path);
   discard(id);
   caller.signal?.throwIfAborted();
-  if (isSilent) throw statusError(status, caller.path);
+  if (isUnanswered(status)) throw statusError(status, caller.path);
 }
 
 export function* refuseIfStopped(caller: Caller, stopFile: string): Steps<void> {

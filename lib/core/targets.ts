@@ -4,19 +4,25 @@ import { systemError } from './errors';
 import type { KernelLock } from './kernel-lock';
 import { checkPermission, spellings } from './paths';
 import { Queue } from './queue';
+import { Streak } from './streak';
 
 const MOST_REMEMBERED = 4096;
 /** Windows has the highest limit of any system. */
 const LONGEST_PATH = 32_767;
 
-export interface Folder {
-  /** Once it is known to be on a local disk, its files are locked on the calling thread. */
-  local: boolean;
-  locks: number;
+export class Folder {
+  /** Undefined until it has answered. On a local disk, its files are locked on the calling thread. */
+  local: boolean | undefined;
+  locks: number = 0;
+
+  get isIdle(): boolean {
+    return this.locks === 0;
+  }
 }
 
 export class Target {
   readonly queue: Queue = new Queue();
+  readonly streak: Streak = new Streak();
   readonly spellings: string;
   /** Whether the path itself, which may be a link, has led to a local disk. */
   local: boolean = false;
@@ -24,9 +30,6 @@ export class Target {
   readers: KernelLock | undefined;
   /** Since when the file system has owed an answer. */
   askedAt: number | undefined;
-  /** When the present run of holds, one right after another, began. */
-  runStartedAt: number = -Infinity;
-  releasedAt: number = -Infinity;
 
   constructor(
     readonly path: string,
@@ -34,36 +37,41 @@ export class Target {
   ) {
     this.spellings = spellings(path);
   }
+
+  get isIdle(): boolean {
+    return this.queue.isIdle;
+  }
 }
 
-const targets = new Map<string, Target>();
-const folders = new Map<string, Folder>();
-let forgetAt = MOST_REMEMBERED;
+/** Forgets the idle entries whenever the map has doubled, so the time stays linear. */
+class Memory<Entry extends { isIdle: boolean }> extends Map<string, Entry> {
+  private forgetAt: number = MOST_REMEMBERED;
 
-function forgetIdle(): void {
-  for (const [path, target] of targets) if (target.queue.isIdle) targets.delete(path);
-  forgetAt = targets.size * 2 + MOST_REMEMBERED;
-  if (folders.size < MOST_REMEMBERED) return;
-  for (const [path, folder] of folders) if (folder.locks === 0) folders.delete(path);
+  remember(path: string, entry: Entry): Entry {
+    if (this.size >= this.forgetAt) {
+      for (const [known, { isIdle }] of this) if (isIdle) this.delete(known);
+      this.forgetAt = this.size * 2 + MOST_REMEMBERED;
+    }
+    this.set(path, entry);
+    return entry;
+  }
 }
+
+const targets = new Memory<Target>();
+const folders = new Memory<Folder>();
 
 /** `path` is absolute; errors name `given`. */
 export function targetFor(path: string, given: string): Target {
-  let target = targets.get(path);
-  if (target) return target;
+  const known = targets.get(path);
+  if (known) return known;
   if (path.length > LONGEST_PATH) throw systemError('ENAMETOOLONG', given);
   checkPermission('fs.write', path, given);
-  if (targets.size >= forgetAt) forgetIdle();
-
-  targets.set(path, (target = new Target(path, folderOf(path))));
-  return target;
+  return targets.remember(path, new Target(path, folderOf(path)));
 }
 
 export function folderOf(path: string): Folder {
   const folderPath = dirname(path);
-  let folder = folders.get(folderPath);
-  if (!folder) folders.set(folderPath, (folder = { local: false, locks: 0 }));
-  return folder;
+  return folders.get(folderPath) ?? folders.remember(folderPath, new Folder());
 }
 
 export function isInLocalFolder(path: string): boolean {

@@ -3,7 +3,7 @@
 import { setImmediate } from './timers';
 import type { Caller } from './caller';
 import { isWindows, native, type Flag, type LockId } from './native';
-import type { Steps } from './steps';
+import type { Pause } from './steps';
 import type { Target } from './targets';
 
 /** How long a loop of locks may keep out timers and I/O. */
@@ -38,9 +38,9 @@ export function isTurnOverdue(caller: Caller, time: number): boolean {
   return !caller.sync && time - turnStartedAt > SLICE_MS;
 }
 
-export function* nextTurn(caller: Caller): Steps<void> {
+export function nextTurn(caller: Caller): Pause {
   sleepers.push(caller);
-  yield* caller.sleep(Infinity);
+  return caller.sleep(Infinity);
 }
 
 /** A native lock that is aimed at the target. Every take checks its descriptors against the path. */

@@ -1,15 +1,12 @@
 import {
-  Action,
   checkPermission,
   discard,
-  Disk,
   Flag,
   isAlive,
   isInLocalFolder,
   localOnlyOption,
-  Mode,
   native,
-  offThread,
+  probe,
   spellings,
   Status,
   statusError,
@@ -17,23 +14,15 @@ import {
   type LockId,
   type Steps,
 } from '../core';
+import { Disk } from '../disk';
 import type { LockState } from '../types';
 import { processHere } from './describe';
 import { listedLocks } from './kernel-table';
 import { findRecords, latestHolder, recordPaths } from './record-files';
 
-function* probe(caller: Caller, id: LockId, file: string): Steps<Status> {
-  let status = isInLocalFolder(file)
-    ? native.run(id, Action.Probe, Mode.Shared)
-    : Status.NeedsThread;
-  if (status === Status.NeedsThread)
-    status = yield* offThread(caller, id, Action.Probe, Mode.Shared);
-  if (status < Status.Ok || status > Status.CannotTell) throw statusError(status, caller.path);
-  return status;
-}
-
 function* gather(caller: Caller, id: LockId, file: string): Steps<LockState> {
   const status = yield* probe(caller, id, file);
+  if (status < Status.Ok || status > Status.CannotTell) throw statusError(status, caller.path);
   const disk = new Disk(caller, native.isLocal(id) || isInLocalFolder(file));
   const records = yield* findRecords(disk, yield* recordPaths(disk, file));
   const live = records.filter(({ isLive }) => isLive);

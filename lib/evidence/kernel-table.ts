@@ -62,7 +62,7 @@ function* readTable(caller: Caller): Steps<Table | undefined> {
   reading.callers.push(caller);
   if (!current) startReading();
   const limit = now() + PATIENCE_MS;
-  while (!reading.isDone && now() < limit) yield* caller.sleep(limit);
+  while (!reading.isDone && now() < limit) yield caller.sleep(limit);
   if (!reading.isDone) {
     if (next === reading) next = undefined;
     reading.table = readTableSync();

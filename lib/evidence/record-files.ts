@@ -1,15 +1,8 @@
 // Reading holder records; docs/formats.md has the format. They have fixed names, so that finding
 // them never lists the folder.
 import { existsSync, type BigIntStats } from 'node:fs';
-import {
-  isRangeLocked,
-  isSameFile,
-  READ_PLAIN_FILE,
-  type Disk,
-  type Holder,
-  type Range,
-  type Steps,
-} from '../core';
+import { isRangeLocked, type Holder, type Range, type Steps } from '../core';
+import { isSameFile, READ_PLAIN_FILE, type Disk } from '../disk';
 
 export const RECORD_VERSION = 1;
 const SLOTS = 32;

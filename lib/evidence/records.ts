@@ -1,16 +1,7 @@
 // Writing and clearing holder records. No failure here may fail a lock.
 import { dirname } from 'node:path';
-import {
-  Caller,
-  Disk,
-  isSameFile,
-  lockDescriptor,
-  Mode,
-  UPDATE_PLAIN_FILE,
-  type Holder,
-  type KernelLock,
-  type Steps,
-} from '../core';
+import { Caller, lockDescriptor, Mode, type Holder, type KernelLock, type Steps } from '../core';
+import { Disk, isSameFile, UPDATE_PLAIN_FILE } from '../disk';
 import type { Request } from '../options';
 import { processHere } from './describe';
 import {

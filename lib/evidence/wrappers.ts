@@ -2,7 +2,6 @@
 // run has ended, so each run also marks a random byte of the lock's folder for as long as it lasts.
 import { dirname } from 'node:path';
 import {
-  Disk,
   isAlive,
   isInLocalFolder,
   isRangeLocked,
@@ -15,6 +14,7 @@ import {
   type KernelLock,
   type Steps,
 } from '../core';
+import { Disk } from '../disk';
 import type { Request } from '../options';
 
 interface Run {

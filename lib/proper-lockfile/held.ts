@@ -2,7 +2,8 @@
 import { dirname, sep } from 'node:path';
 import { acquire } from '../acquire';
 
-import { Caller, codeOf, Disk, isWindows, type Steps } from '../core';
+import { Caller, codeOf, isWindows, type Steps } from '../core';
+import { Disk } from '../disk';
 import { examine } from '../holders';
 import { toRequest, type Request } from '../options';
 

@@ -3,7 +3,6 @@ import { resolve, sep } from 'node:path';
 import {
   Caller,
   codeOf,
-  Disk,
   isInLocalFolder,
   now,
   runAsync,
@@ -11,6 +10,7 @@ import {
   setTimeout,
   type Steps,
 } from '../core';
+import { Disk } from '../disk';
 import { CustomFs } from './custom-fs';
 import { isHeldOnDisk, takeOnDisk, type Held, type Place } from './held';
 import { asksForRetries, scheduleOf } from './retries';
@@ -91,7 +91,7 @@ function* takeWithRetries(
       const isFinal = error instanceof TypeError || CANNOT_LOCK.includes(codeOf(error) ?? '');
       if (timeLeft === 0 || isFinal) throw error;
     }
-    yield* caller.sleep(Math.min(caller.deadline, now() + (pauses[attempt] ?? pauses.at(-1)!)));
+    yield caller.sleep(Math.min(caller.deadline, now() + (pauses[attempt] ?? pauses.at(-1)!)));
   }
 }
 
@@ -175,6 +175,6 @@ export function* unlock(file: string, options: UnlockOptions, sync: boolean): St
 export function* check(file: string, options: CheckOptions, sync: boolean): Steps<boolean> {
   const [place, custom] = yield* locate(file, options, sync);
   // A look may need no I/O, and a program that polls must let its own holder get on.
-  if (!sync) yield* new Caller(file, false).sleep(now());
+  if (!sync) yield new Caller(file, false).sleep(now());
   return yield* custom ? custom.isHeld(place) : isHeldOnDisk(place, sync);
 }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <ctime>
 
 #ifdef __linux__
 #include <sys/statfs.h>
@@ -115,14 +116,14 @@ bool isKnownLocal(File file) {
   return isRemembered(device) && isLocal(file, {device});
 }
 
+// It is asked for every lock, and time() is the cheapest clock.
 bool servesNfs() {
-  constexpr Microseconds kTrustedFor = 1'000'000;
-  static std::atomic<Microseconds> trustedUntil;
+  static std::atomic<time_t> checkedAt;
   static std::atomic<bool> serves;
-  Microseconds time = now();
-  if (time >= trustedUntil) {
+  time_t second = time(nullptr);
+  if (second != checkedAt) {
     serves = hasNfsThreads();
-    trustedUntil = time + kTrustedFor;
+    checkedAt = second;
   }
   return serves;
 }

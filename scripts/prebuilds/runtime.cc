@@ -15,6 +15,16 @@ void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 extern "C" void __cxa_pure_virtual() { std::abort(); }
 
+#ifdef __GLIBC__
+
+#include <gnu/libc-version.h>
+
+// musl would load a glibc build and hope for the best. It lacks this symbol, so it refuses instead,
+// and lib/core/load.ts goes on to the musl build.
+[[gnu::used, gnu::retain]] static const auto needsGlibc = gnu_get_libc_version;
+
+#endif
+
 #ifdef _WIN32
 
 #define WIN32_LEAN_AND_MEAN

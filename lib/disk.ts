@@ -1,8 +1,6 @@
 import fs = require('node:fs');
 import type { BigIntStats } from 'node:fs';
-import { now, type Caller } from './caller';
-import { codeOf, systemError } from './errors';
-import type { Steps } from './steps';
+import { codeOf, now, systemError, type Caller, type Steps } from './core';
 
 interface Calls {
   close(fd: number): void;
@@ -101,7 +99,7 @@ export class Disk {
       if (isWanted) caller.wake();
       else if (name === 'open' && !error) fs.close(result as number, () => {});
     });
-    while (!answer && !caller.signal?.aborted && now() < limit) yield* caller.sleep(limit);
+    while (!answer && !caller.signal?.aborted && now() < limit) yield caller.sleep(limit);
     isWanted = false;
     if (answer?.error) throw answer.error;
     if (answer) return answer.result;
