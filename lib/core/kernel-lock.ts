@@ -106,7 +106,7 @@ export class KernelLock {
       native.abandon(id);
     }
     if (target.readers === this) target.readers = undefined;
-    target.streak.releasedAt = now();
+    target.streak.noteHold(this.grantedAt, now());
     this.ended();
   }
 

@@ -83,12 +83,11 @@ export class Contender implements Member {
       if (lock.beginTry(caller, target.streak.nextTry(time))) return this.keep(lock, time);
     }
 
-    const askedAt = now();
     try {
       let status = yield* lock.finishTry(caller);
       if (status === Status.Busy) status = yield* this.wait(lock);
       const time = now();
-      target.streak.restart(time, time - askedAt);
+      target.streak.restart(time);
       if (status === Status.Ok) return this.keep(lock, time);
       caller.signal?.throwIfAborted();
       if (status !== Status.Busy) throw statusError(status, caller.path);
