@@ -1,6 +1,6 @@
 // The kinds of measure. Each is a `start` for trial.mjs. Times are in microseconds.
 import { execFileSync } from 'node:child_process';
-import { linkSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, linkSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -112,6 +112,17 @@ export const firstLock =
   ({ subject, path }) =>
   () =>
     printedNumber(process.execPath, [program('first-lock.cjs'), subject, path]);
+
+export function firstImport({ subject, folder, path }) {
+  const installed = new URL(
+    subject === 'kernlock' ? '..' : `node_modules/${subject}`,
+    import.meta.url,
+  );
+  mkdirSync(join(folder, 'node_modules'));
+  symlinkSync(fileURLToPath(installed), join(folder, 'node_modules', subject));
+  copyFileSync(program('first-import.mjs'), join(folder, 'main.mjs'));
+  return () => printedNumber(process.execPath, [join(folder, 'main.mjs'), subject, path]);
+}
 
 const nodeRun = (words) => (entrant) => () => {
   const start = now();

@@ -84,6 +84,7 @@ const waiting = [
 ];
 
 const calls = [
+  row('Load by `import`, and first lock', MKDIR, measure.firstImport, { rounds: 11 }),
   row('Free lock, sync', ['fs-ext', 'fs-native-extensions', ...MKDIR], free('withLockSync')),
   row('One lock in each event-loop turn', KERNEL, free('oncePerTurn')),
   row('Shared lock', KERNEL, freeWith({ shared: true })),
@@ -100,6 +101,7 @@ const calls = [
   row('`lockfSync` and unlock', ['fs-native-extensions'], onDescriptor('rangeSync')),
   row('`legacyMkdir`', MKDIR, freeWith({ legacyMkdir: true }, { place: places.missing })),
   row("The drop-in's `lockSync`", MKDIR, free('withLockSync'), { own: 'drop-in' }),
+  row("The drop-in's `check`", MKDIR, inspectAmong(1), { own: 'drop-in' }),
   row('With `label`, 1 other file', [], labelAmong(1)),
   row('With `label`, 10,000 other files', [], labelAmong(10_000)),
   row('`inspect`, 1 other file', MKDIR, inspectAmong(1)),

@@ -1,6 +1,6 @@
 import fs = require('node:fs');
 import type { BigIntStats } from 'node:fs';
-import { codeOf, now, systemError, type Caller, type Steps } from './core';
+import { codeOf, done, now, systemError, type Caller, type Steps } from './core';
 
 interface Calls {
   close(fd: number): void;
@@ -28,6 +28,12 @@ const SYNC_NAMES = {} as Record<keyof Calls, `${keyof Calls}Sync`>;
 function nodeCall(name: keyof Calls, sync: boolean): AnyCall {
   const call = fs[sync ? (SYNC_NAMES[name] ??= `${name}Sync`) : name];
   return (name === 'realpath' ? (call as typeof fs.realpath).native : call) as AnyCall;
+}
+
+/** Throws the error again, unless `codes` has its code or is empty. */
+function excuse(codes: string[] | undefined, error: unknown): undefined {
+  if (codes?.length === 0 || codes?.includes(codeOf(error) ?? '')) return undefined;
+  throw error;
 }
 
 /** Windows lacks the last two, and they count as 0. */
@@ -69,7 +75,10 @@ export class Disk {
   /** The start of a file, so that a huge one costs no more than a small one. */
   *head(fd: number, bytes: number): Steps<string> {
     const buffer = Buffer.allocUnsafe(bytes);
-    return buffer.toString('utf8', 0, yield* this.call('read', fd, buffer, 0, bytes, 0));
+    const length = yield* this.call('read', fd, buffer, 0, bytes, 0);
+    // Windows PowerShell's `$PID > pid` writes UTF-16.
+    const isWide = length >= 2 && buffer.readUInt16LE() === 0xfeff;
+    return buffer.toString(isWide ? 'utf16le' : 'utf8', 0, length);
   }
 
   /** Writes over the start of a file. As bytes, since Deno appends a string whatever the position. */
@@ -78,18 +87,28 @@ export class Disk {
     return this.call('write', fd, bytes, 0, bytes.length, 0);
   }
 
-  private *run(excused: string[] | undefined, name: keyof Calls, args: unknown[]): Steps<unknown> {
+  private run(excused: string[] | undefined, name: keyof Calls, args: unknown[]): Steps<unknown> {
+    if (!this.local && !this.caller.sync) return this.inPool(excused, name, args);
     try {
-      return this.local || this.caller.sync
-        ? nodeCall(name, true)(...args)
-        : yield* this.inPool(name, args);
+      return done(nodeCall(name, true)(...args));
     } catch (error) {
-      if (excused?.length === 0 || excused?.includes(codeOf(error) ?? '')) return undefined;
-      throw error;
+      return done(excuse(excused, error));
     }
   }
 
-  private *inPool(name: keyof Calls, args: unknown[]): Steps<unknown> {
+  private *inPool(
+    excused: string[] | undefined,
+    name: keyof Calls,
+    args: unknown[],
+  ): Steps<unknown> {
+    try {
+      return yield* this.awaitAnswer(name, args);
+    } catch (error) {
+      return excuse(excused, error);
+    }
+  }
+
+  private *awaitAnswer(name: keyof Calls, args: unknown[]): Steps<unknown> {
     const { caller } = this;
     const limit = caller.answerLimit();
     let answer: { error: Error | null; result: unknown } | undefined;

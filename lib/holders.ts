@@ -26,6 +26,10 @@ export function* examine(caller: Caller, request: Request): Steps<Findings> {
   return { state: { ...state, locked: true, shared: false, holders }, oldCode: old.description };
 }
 
+export function* stateOf(request: Request, sync: boolean): Steps<LockState> {
+  return (yield* examine(new Caller(request.given, sync), request)).state;
+}
+
 function* examineOrShrug(request: Request, sync: boolean): Steps<Findings> {
   try {
     return yield* examine(new Caller(request.given, sync), request);

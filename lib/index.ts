@@ -1,17 +1,8 @@
 import { acquire, type Hold } from './acquire';
-import {
-  Caller,
-  lockDescriptor,
-  LockError,
-  runAsync,
-  runSync,
-  whileHolding,
-  type Holder,
-  type Steps,
-} from './core';
-import { toDescriptorRequest, type DescriptorRequest } from './descriptor-options';
+import { LockError, runAsync, runSync, whileHolding, type Holder } from './core';
+import { changeLock, changeLockSync, toDescriptorRequest } from './descriptors';
 import { HeldLock, RELEASED } from './held-lock';
-import { examine } from './holders';
+import { stateOf } from './holders';
 import { checkFunction, toInspectRequest, toRequest, type Request } from './options';
 import type {
   Descriptor,
@@ -121,10 +112,6 @@ export function tryLockSync(
   return lockNow(path, toRequest(path, timeoutOrOptions, 0), true);
 }
 
-function* stateOf(request: Request, sync: boolean): Steps<LockState> {
-  return (yield* examine(new Caller(request.given, sync), request)).state;
-}
-
 /** Who has the lock. It only asks: it takes nothing and creates nothing. */
 export async function inspect(path: LockPath, options?: InspectOptions): Promise<LockState> {
   return await runAsync(stateOf(toInspectRequest(path, options), false));
@@ -135,44 +122,26 @@ export function inspectSync(path: LockPath, options?: InspectOptions): LockState
   return runSync(stateOf(toInspectRequest(path, options), true));
 }
 
-function refuseBusy(fd: number): never {
-  const reason = 'another open file has the lock. Try again later, or wait longer';
-  throw new LockError('ELOCKED', `fd ${fd}`, reason);
-}
-
-function changeLock(request: DescriptorRequest, sync: boolean): Steps<boolean> {
-  const caller = new Caller(`fd ${request.fd}`, sync, request.timeout, request.signal);
-  return lockDescriptor(caller, request.fd, request.mode, request.range);
-}
-
-async function changeLockAsync(request: DescriptorRequest): Promise<void> {
-  if (!(await runAsync(changeLock(request, false)))) refuseBusy(request.fd);
-}
-
-function changeLockNow(request: DescriptorRequest): void {
-  if (!runSync(changeLock(request, true))) refuseBusy(request.fd);
-}
-
 /** flock(2) on a descriptor that you own. The lock lasts until `'unlock'`, or the file's last close. */
 export async function flock(
   fd: Descriptor,
   mode: LockMode,
   options?: number | WaitOptions,
 ): Promise<void> {
-  await changeLockAsync(toDescriptorRequest(fd, mode, options, false));
+  await changeLock(toDescriptorRequest(fd, mode, options, false));
 }
 
 /** Like `flock`, but blocks. */
 export function flockSync(fd: Descriptor, mode: LockMode, options?: number | WaitOptions): void {
-  changeLockNow(toDescriptorRequest(fd, mode, options, false));
+  changeLockSync(toDescriptorRequest(fd, mode, options, false));
 }
 
 /** A byte-range lock (fcntl). It belongs to the open file, so closing another descriptor keeps it. */
 export async function lockf(fd: Descriptor, mode: LockMode, options?: RangeOptions): Promise<void> {
-  await changeLockAsync(toDescriptorRequest(fd, mode, options, true));
+  await changeLock(toDescriptorRequest(fd, mode, options, true));
 }
 
 /** Like `lockf`, but blocks. */
 export function lockfSync(fd: Descriptor, mode: LockMode, options?: RangeOptions): void {
-  changeLockNow(toDescriptorRequest(fd, mode, options, true));
+  changeLockSync(toDescriptorRequest(fd, mode, options, true));
 }

@@ -39,8 +39,14 @@ struct Instance {
 
 Instance& instanceOf(const Call& call) { return *static_cast<Instance*>(call.Data()); }
 int integer(Napi::Value value) { return value.As<Napi::Number>().Int32Value(); }
-Napi::Value number(const Call& call, double value) { return Napi::Number::New(call.Env(), value); }
 Slot& slotOf(const Call& call) { return *instanceOf(call).slots[integer(call[0])]; }
+
+// Napi::Number knows only doubles, which cost V8 a conversion.
+Napi::Value number(const Call& call, int value) {
+  napi_value result = nullptr;
+  napi_create_int32(call.Env(), value, &result);
+  return {call.Env(), result};
+}
 
 // In a Worker that is being terminated any N-API call may fail, so this tolerates that.
 const Text& readText(Napi::Value value, Text* text) {

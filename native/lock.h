@@ -7,7 +7,7 @@
 
 namespace kernlock {
 
-// lib/core/native.ts has the same list.
+// lib/core/codes.ts has the same list.
 enum class Action {
   kTry,
   kWait,

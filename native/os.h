@@ -7,7 +7,7 @@
 
 namespace kernlock {
 
-// A negated errno, or one of the outcomes below. lib/core/native.ts has the same list.
+// A negated errno, or one of the outcomes below. lib/core/codes.ts has the same list.
 using Status = int;
 constexpr Status kOk = 0;
 constexpr Status kBusy = 1;
@@ -57,7 +57,8 @@ Status duplicate(File file, File* copy);
 void close(File file);
 
 Status identify(File file, Identity* identity);
-Status identify(const char* path, bool follow, Identity* identity);
+// A relative path starts at `base`, which is from openDirectory().
+Status identify(const char* path, bool follow, Identity* identity, File base = kNoFile);
 Status readLink(const char* path, Text* target);
 // Sets the modification time to now.
 void touch(File file);
@@ -77,6 +78,9 @@ struct Range {
   int64_t start;
   int64_t length;  // 0 reaches past the end of the file.
 };
+
+// Out of the way of real ranges, yet within any lock on a whole file.
+constexpr Range kLastByte = {INT64_MAX - 1, 1};
 
 Status lockFile(File file, Mode mode, bool wait);
 Status lockRange(File file, Range range, Mode mode, bool wait);

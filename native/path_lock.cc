@@ -12,8 +12,6 @@ constexpr os::Microseconds kEagerPoll = 200, kEagerFor = 100'000, kSlowPoll = 40
 // Longer than a poll, and bounded because the waiter may be paused.
 constexpr os::Microseconds kLongestGiveWay = 5000;
 
-constexpr os::Range kLastByte = {INT64_MAX - 1, 1};
-
 }  // namespace
 
 Status PathLock::perform(Order order) {
@@ -89,12 +87,12 @@ Status PathLock::tryCurrentFile(Order order) {
 }
 
 // An NFS client's flock reaches its server as a range lock, which a flock there would not meet.
-// So on a server the holder also locks the last byte, out of the way of real ranges.
+// So on a server the holder also locks the last byte.
 Status PathLock::lockFile(Mode mode, bool wait) {
   Status status = os::lockFile(file_, mode, wait);
   if (status != kOk || !local_ || identity_.isDirectory || !os::servesNfs()) return status;
-  status = os::lockRange(file_, kLastByte, access_ == Access::kWriteRefused ? Mode::kShared : mode,
-                         wait);
+  status = os::lockRange(file_, os::kLastByte,
+                         access_ == Access::kWriteRefused ? Mode::kShared : mode, wait);
   holdsLastByte_ = status == kOk;
   if (!holdsLastByte_) unlockFile();
   return status;
@@ -102,7 +100,7 @@ Status PathLock::lockFile(Mode mode, bool wait) {
 
 // Closing is not enough: a child between fork and exec shares the open file, and so the lock.
 void PathLock::unlockFile() {
-  if (holdsLastByte_) os::lockRange(file_, kLastByte, Mode::kUnlock, false);
+  if (holdsLastByte_) os::lockRange(file_, os::kLastByte, Mode::kUnlock, false);
   holdsLastByte_ = false;
   os::lockFile(file_, Mode::kUnlock, false);
 }
@@ -139,7 +137,7 @@ Status PathLock::probe(Order order) {
   if (missing) return kOk;
   if (local_ && os::servesNfs()) {
     os::Range found;
-    status = os::probeRange(file_, kLastByte, &found);
+    status = os::probeRange(file_, os::kLastByte, &found);
     if (status != kOk) return status;
   }
   return os::probeFile(file_, local_);

@@ -8,7 +8,7 @@ namespace kernlock {
 
 class PathLock final : public Lock {
  public:
-  // lib/core/native.ts has the same list.
+  // lib/core/codes.ts has the same list.
   enum Flag : unsigned {
     kLinksAreLocal = 1,  // Links may be followed on a JavaScript thread.
     kMayBeDirectory = 2,
@@ -60,6 +60,7 @@ class PathLock final : public Lock {
 
   os::File file_ = os::kNoFile;
   bool isLink_ = false;
+  size_t nameAt_ = 0;  // If not 0, the guard's first directory is so many bytes of the path.
   std::vector<Link> links_;
   NameGuard guard_;
   bool held_ = false;

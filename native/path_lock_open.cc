@@ -74,7 +74,9 @@ Status PathLock::openFile(Order order) {
 Status PathLock::guardNames() {
   guard_.forget();
   links_.clear();
-  Status status = guard_.add(path(), splitOf(path()));
+  size_t split = splitOf(path());
+  Status status = guard_.add(path(), split);
+  nameAt_ = guard_.size() > 0 && path()[split] != '\0' ? split : 0;
   if (status == kOk && anchor_ != 0) status = guard_.add(path(), anchor_);
 
   // The volume itself says how it folds names: the first spelling that finds this file stands
@@ -112,13 +114,16 @@ bool PathLock::isCurrent() const {
     if (os::identify(link.path.data(), false, &found) != kOk) return false;
     if (!(found == link.identity)) return false;
   }
-  return os::identify(path(), isLink_, &found) == kOk && found == identity_;
+  // The directory has just been checked, so the path needn't be walked again.
+  os::File base = nameAt_ != 0 ? guard_.directory(0) : os::kNoFile;
+  return os::identify(path() + nameAt_, isLink_, &found, base) == kOk && found == identity_;
 }
 
 void PathLock::closeFile() {
   if (file_ != os::kNoFile) os::close(file_);
   file_ = os::kNoFile;
   identity_ = {};
+  nameAt_ = 0;
 }
 
 }  // namespace kernlock

@@ -7,81 +7,107 @@ import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
+const lib = join(root, 'lib');
 
 // In an ES module bundle, the first `require` would fail before the loader could explain.
-const bundleCheck = `"use strict";
+const BUNDLE_CHECK = `"use strict";
 if (typeof __dirname === 'undefined') throw new Error("kernlock has a native module, so it can't be bundled. Leave it out (esbuild --external:kernlock) and install it beside the bundle.");`;
 
-// Node finds the names that `import` can take from a CommonJS file by reading its text.
-const dropInNames =
-  '0 && (module.exports = { lock, lockSync, unlock, unlockSync, check, checkSync });';
+const DROP_IN_NAMES = ['lock', 'lockSync', 'unlock', 'unlockSync', 'check', 'checkSync'];
 
-const keepApart = (folders) => ({
-  name: 'keep-apart',
-  setup(bundler) {
-    bundler.onResolve({ filter: new RegExp(`^\\.\\.?/(${folders.join('|')})$`) }, ({ path }) => ({
-      path: `./${basename(path)}.js`,
-      external: true,
-    }));
-  },
-});
+/** The property of index.js through which the other files reach the one copy of the core. */
+const CORE = "Symbol.for('kernlock.core')";
 
-function bundle(source, apart, options) {
-  return build({
+const bundle = (options) =>
+  build({
     absWorkingDir: root,
-    stdin: { contents: source, resolveDir: join(root, 'lib'), sourcefile: 'exports.js' },
     bundle: true,
     packages: 'external',
     platform: 'node',
     target: 'node20',
-    banner: { js: bundleCheck },
-    plugins: [keepApart(apart)],
     write: false,
     ...options,
   });
-}
 
-async function exportsOf(folder) {
-  const options = { format: 'esm', metafile: true };
-  const { metafile } = await bundle(`export * from './${folder}/index.ts'`, ['none'], options);
+async function exportsOf(file) {
+  const { metafile } = await bundle({
+    entryPoints: [join(lib, file)],
+    format: 'esm',
+    metafile: true,
+  });
   return Object.values(metafile.outputs)[0].exports;
 }
 
-// A plain object: esbuild's own exports are getters, which slow both loading and every call.
-async function exporting(folder) {
-  const names = (await exportsOf(folder)).join(', ');
-  return `import { ${names} } from './${folder}/index.ts'; module.exports = { ${names} };`;
+const codes = await exportsOf('core/codes.ts');
+const coreNames = (await exportsOf('core/index.ts')).filter((name) => !codes.includes(name));
+
+const loadWhenUsed = {
+  name: 'load-when-used',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\.?\/(bridge|evidence)$/ }, ({ path }) => ({
+      path: `./${basename(path)}.js`,
+      external: true,
+    }));
+  },
+};
+
+const borrowCore = {
+  name: 'borrow-core',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\/index\.js$/ }, () => ({ external: true }));
+    bundler.onLoad({ filter: /core.index\.ts$/ }, () => ({
+      contents: `export * from './codes.ts';
+        export const { ${coreNames} } = require('./index.js')[${CORE}];`,
+    }));
+  },
+};
+
+/** An entry whose exports are a plain object: esbuild's own getters slow loading and every call. */
+async function plainExports(file, rest = '') {
+  const names = await exportsOf(file);
+  const contents = `import { ${names} } from './${file}'; module.exports = { ${names} }; ${rest}`;
+  return { stdin: { contents, resolveDir: lib, sourcefile: 'exports.js' } };
 }
 
-// The other files reach the one copy of the core through a property that users don't see.
-async function exportingCore() {
-  const names = (await exportsOf('core')).filter((name) => name !== 'LockError').join(', ');
-  return `import { ${names} } from './core/index.ts';
-    Object.defineProperty(module.exports, Symbol.for('kernlock.core'), { value: { LockError, ${names} } });`;
-}
-
-async function write(name, source, { apart = ['core', 'evidence', 'bridge'], ...options } = {}) {
-  const { outputFiles } = await bundle(source, apart, options);
-  const text = outputFiles[0].text.replaceAll(
-    'require("./core.js")',
-    'require("./index.js")[Symbol.for("kernlock.core")]',
-  );
-  // By rename, so that a test that is running never loads half a file.
+// By rename, so that a test that is running never loads half a file.
+function save(name, text) {
   const path = join(root, 'dist', `${name}.js`);
   const draft = `${path}.${process.pid}`;
   writeFileSync(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
   renameSync(draft, path);
 }
 
+// Node finds the names that `import` can take from a CommonJS file by reading its text.
+const namesForImport = (names) => `0 && (module.exports = { ${names.join(', ')} });`;
+
+/** Reading a whole bundle for its names takes Node longer than running it, so `import` gets this. */
+function writeImportStub(name, names) {
+  const lines = [`const bundle = require('./${name}.js');`, 'module.exports = bundle;'];
+  save(`${name}.import`, [...lines, namesForImport(names), ''].join('\n'));
+}
+
+async function write(name, options) {
+  const plugins = name === 'index' ? [loadWhenUsed] : [loadWhenUsed, borrowCore];
+  const { outputFiles } = await bundle({ banner: { js: BUNDLE_CHECK }, plugins, ...options });
+  save(name, outputFiles[0].text);
+}
+
+const lendCore = `import * as core from './core/index.ts';
+  Object.defineProperty(module.exports, ${CORE}, {
+    value: { ${coreNames.map((name) => `${name}: core.${name}`)} },
+  });`;
+
 mkdirSync(join(root, 'dist'), { recursive: true });
-await write('index', (await exporting('.')) + (await exportingCore()), {
-  apart: ['evidence', 'bridge'],
+await write('index', await plainExports('index.ts', lendCore));
+await write('evidence', await plainExports('evidence/index.ts'));
+await write('bridge', await plainExports('bridge/index.ts'));
+await write('cli', { entryPoints: ['lib/cli/index.ts'] });
+await write('proper-lockfile', {
+  entryPoints: ['lib/proper-lockfile/index.ts'],
+  footer: { js: namesForImport(DROP_IN_NAMES) },
 });
-await write('evidence', await exporting('evidence'));
-await write('bridge', await exporting('bridge'));
-const whole = (folder) => ({ stdin: undefined, entryPoints: [`lib/${folder}/index.ts`] });
-await write('proper-lockfile', '', { ...whole('proper-lockfile'), footer: { js: dropInNames } });
-await write('cli', '', whole('cli'));
+writeImportStub('index', await exportsOf('index.ts'));
+writeImportStub('proper-lockfile', DROP_IN_NAMES);
 
 if (!process.argv.includes('--no-types')) {
   const tsc = join(root, 'node_modules/typescript/bin/tsc');

@@ -40,9 +40,11 @@ int main(int count, char** words) {
       file = check(open(path, O_RDONLY | O_CREAT, 0666));
       check(fstat(file, &found));
       directory = check(open(words[1], O_RDONLY | O_DIRECTORY));
+      check(fstat(directory, &found));
     }
     check(flock(file, LOCK_EX | LOCK_NB));
-    check(stat(path, &found));
+    check(stat(words[1], &found));
+    check(fstatat(directory, "lock", &found, AT_SYMLINK_NOFOLLOW));
     guard(directory, F_OFD_SETLK, F_RDLCK);
     guard(directory, F_OFD_GETLK, F_WRLCK);
     guard(directory, F_OFD_SETLK, F_UNLCK);

@@ -1,6 +1,6 @@
 // Making and removing a lock directory. Nothing is ever removed recursively.
 import { codeOf, type Steps } from '../core';
-import { type Disk } from '../disk';
+import type { Disk } from '../disk';
 
 /** False if the name is taken. */
 export function* makeDirectory(disk: Disk, path: string, mode: number): Steps<boolean> {

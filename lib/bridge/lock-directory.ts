@@ -1,43 +1,39 @@
 // The directory that old code sees. Only the holder of the side file's kernel lock touches it.
-import { fsync, type BigIntStats } from 'node:fs';
+import type { BigIntStats } from 'node:fs';
 import {
   Caller,
-  clearTimeout,
   codeOf,
   errnoName,
   isWindows,
   LockError,
   native,
-  setTimeout,
   Status,
   statusError,
   type KernelLock,
   type Steps,
 } from '../core';
-import { Disk, isSameFile, UPDATE_PLAIN_FILE } from '../disk';
+import { Disk, isSameFile } from '../disk';
 import { sideFileOf, type Bridge } from '../options';
 import { releasedAtExit } from './at-exit';
 import { clearDraft, makeDirectory, removeDirectory, writePid } from './files';
-import { isOurs, isSigned, judgeOldOwner, noteOn, SIGNED_MODE, STICKY } from './owner';
+import { isOurs, isSigned, judgeOldOwner, NOTED_MODE, SIGNED_MODE, STICKY } from './owner';
+import { SideFile } from './side-file';
 
-/** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
-const FLUSH_AFTER_MS = 100;
-const NOTE_WIDTH = 96;
-const NOT_OURS = ['EACCES', 'EPERM', 'ENOENT'];
+/** A directory that goes stale sooner than this is cleared by age after a reboot, noted or not. */
+const REBOOT_MS = 60_000;
 const NOT_EMPTY = ['ENOTEMPTY', 'EEXIST'];
 
 export class LockDirectory {
   private readonly path: string;
-  private readonly sidePath: string;
+  private readonly side: SideFile;
   /** Where the directory is built, so that it appears whole and already noted. */
   private readonly draft: string;
   /** An empty directory is whole at once, and Linux's mkdir keeps the mode that signs it. */
   private readonly signs: boolean;
-  private side: number | undefined;
   /** Kept open, so that its inode number can't go to another directory. */
   private own: { fd: number; stats: BigIntStats } | undefined;
+  /** Whether a directory stands that only the note shows to be ours, so the side file must stay. */
   private keepsNote: boolean = false;
-  private flush: NodeJS.Timeout | undefined;
   private isReleased: boolean = false;
 
   constructor(
@@ -46,9 +42,9 @@ export class LockDirectory {
     private readonly bridge: Bridge,
   ) {
     this.path = bridge.directory;
-    this.sidePath = sideFileOf(bridge);
+    this.side = new SideFile(sideFileOf(bridge));
     this.signs = !bridge.hasPidFile && disk.local && process.platform === 'linux';
-    this.draft = `${this.sidePath}.new`;
+    this.draft = `${this.side.path}.new`;
   }
 
   /** False if old code has the directory. */
@@ -63,10 +59,7 @@ export class LockDirectory {
 
     const status = native.keepFresh(this.kernel.id, this.own!.fd);
     if (status !== Status.Ok) throw statusError(status, disk.caller.path);
-    const { side } = this;
-    if (side !== undefined && this.bridge.staleMs > 60_000) {
-      this.flush = setTimeout(() => fsync(side, () => {}), FLUSH_AFTER_MS).unref();
-    }
+    if (this.bridge.staleMs > REBOOT_MS) this.side.flushSoon();
     // The drop-in ends its own locks, on fatal signals too.
     if (this.bridge.hasPidFile) releasedAtExit.add(this);
     return true;
@@ -90,7 +83,6 @@ export class LockDirectory {
     if (this.isReleased) return;
     this.isReleased = true;
     releasedAtExit.delete(this);
-    clearTimeout(this.flush);
     const disk = (this.disk = new Disk(new Caller(this.path, sync), this.disk.local));
     native.keepFresh(this.kernel.id, -1);
     let wasIntact = false;
@@ -104,7 +96,7 @@ export class LockDirectory {
       // Someone put a file in it. The note stays, so the next holder knows whose it was.
     }
     if (this.own) yield* disk.attempt([], 'close', this.own.fd);
-    if (this.side !== undefined) yield* disk.attempt([], 'close', this.side);
+    yield* this.side.close(disk);
 
     // If the folder has been replaced, the side file in it may be another holder's, unless an
     // anchor has guarded the name throughout.
@@ -112,9 +104,9 @@ export class LockDirectory {
       !this.keepsNote &&
       (wasIntact || this.kernel.anchor !== 0 || (yield* this.kernel.isCurrent(disk.caller)));
     this.kernel.isUnlinked = unlinks;
-    if (unlinks && !isWindows) yield* disk.attempt([], 'unlink', this.sidePath);
+    if (unlinks && !isWindows) yield* disk.attempt([], 'unlink', this.side.path);
     yield* this.kernel.release(sync);
-    if (unlinks && isWindows) yield* disk.attempt([], 'unlink', this.sidePath);
+    if (unlinks && isWindows) yield* disk.attempt([], 'unlink', this.side.path);
   }
 
   /** False if its maker lives. */
@@ -134,7 +126,7 @@ export class LockDirectory {
     } else {
       if (!(yield* judgeOldOwner(disk, bridge, found)).isDead) return false;
       // Once its pid file is gone, only the note would show that it is dead.
-      if (bridge.hasPidFile) yield* this.note(found);
+      if (bridge.hasPidFile) yield* this.side.note(disk, found);
       this.keepsNote = bridge.hasPidFile;
     }
     try {
@@ -150,25 +142,13 @@ export class LockDirectory {
 
   /** False if old code was quicker. */
   private *publish(): Steps<boolean> {
-    const { disk, draft, path } = this;
-    const mode = this.signs ? SIGNED_MODE : STICKY | 0o777;
+    const { disk, path } = this;
     // The rename runs on this thread, so it is for local disks. NFS has none that refuses to replace.
     if (disk.local && !this.signs) {
-      if (!(yield* makeDirectory(disk, draft, mode))) {
-        yield* clearDraft(this.disk, this.draft);
-        yield* disk.call('mkdir', draft, mode);
-      }
-      let status = Status.CannotTell;
-      try {
-        if (this.bridge.hasPidFile) yield* writePid(this.disk, `${draft}/pid`, process.pid);
-        yield* this.adopt(draft);
-        status = native.renameWithoutReplacing(draft, path);
-      } finally {
-        if (status !== Status.Ok) yield* this.dropDraft();
-      }
+      const status = yield* this.publishDraft();
       if (status === Status.Ok || errnoName(status) === 'EEXIST') return status === Status.Ok;
     }
-    if (!(yield* makeDirectory(disk, path, mode))) return false;
+    if (!(yield* makeDirectory(disk, path, this.signs ? SIGNED_MODE : NOTED_MODE))) return false;
     try {
       yield* this.adopt(path);
     } finally {
@@ -178,6 +158,25 @@ export class LockDirectory {
     return true;
   }
 
+  /** Gives the rename's status. */
+  private *publishDraft(): Steps<Status> {
+    const { disk, draft } = this;
+    if (!(yield* makeDirectory(disk, draft, NOTED_MODE))) {
+      yield* clearDraft(disk, draft);
+      yield* disk.call('mkdir', draft, NOTED_MODE);
+    }
+    let status = Status.CannotTell;
+    try {
+      if (this.bridge.hasPidFile) yield* writePid(disk, `${draft}/pid`, process.pid);
+      yield* this.adopt(draft);
+      status = native.renameWithoutReplacing(draft, this.path);
+      return status;
+    } finally {
+      if (status !== Status.Ok) yield* this.dropDraft();
+    }
+  }
+
+  /** Makes the directory this holder's own, and notes that. */
   private *adopt(path: string): Steps<void> {
     const { disk } = this;
     const fd = yield* disk.call('open', path, isWindows ? 'r+' : 'r');
@@ -193,26 +192,8 @@ export class LockDirectory {
     } finally {
       if (!this.own) yield* disk.attempt([], 'close', fd);
     }
-    if (!(this.own.stats.mode & 0o004n)) yield* this.shareSide();
-    if (!this.signs || !isSigned(this.own.stats)) yield* this.note(this.own.stats);
-  }
-
-  /** Another user's side file can't take our note. A crash then falls to old code's rule. */
-  private *openSide(): Steps<void> {
-    this.side ??= yield* this.disk.attempt(NOT_OURS, 'open', this.sidePath, UPDATE_PLAIN_FILE);
-  }
-
-  /** Any user can see a directory, whatever the umask. To wait for us they must read the side file. */
-  private *shareSide(): Steps<void> {
-    yield* this.openSide();
-    if (this.side !== undefined) yield* this.disk.attempt([], 'fchmod', this.side, 0o644);
-  }
-
-  private *note(stats: BigIntStats): Steps<void> {
-    yield* this.openSide();
-    if (this.side === undefined) return;
-    yield* this.disk.overwrite(this.side, `${noteOn(stats).padEnd(NOTE_WIDTH)}\n`);
-    if (!this.disk.local) yield* this.disk.attempt([], 'fsync', this.side);
+    if (!(this.own.stats.mode & 0o004n)) yield* this.side.share(disk);
+    if (!this.signs || !isSigned(this.own.stats)) yield* this.side.note(disk, this.own.stats);
   }
 
   private *remove(): Steps<void> {

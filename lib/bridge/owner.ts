@@ -12,6 +12,7 @@ const LARGEST_PID_FILE = 256;
  * the clock tick, so without this bit old code's next directory could pass for the last one.
  */
 export const STICKY = 0o1000;
+export const NOTED_MODE = STICKY | 0o777;
 
 /** What the side file says of the directory that its holder made: see docs/formats.md. */
 export function noteOn(stats: BigIntStats): string {
@@ -46,10 +47,7 @@ function* readStart(disk: Disk, path: string, bytes: number): Steps<string> {
   );
   if (fd === undefined) return '';
   try {
-    const buffer = Buffer.alloc(bytes);
-    const length = yield* disk.call('read', fd, buffer, 0, bytes, 0);
-    // Windows PowerShell's `$PID > pid` writes UTF-16.
-    return buffer.toString(buffer.readUInt16LE() === 0xfeff ? 'utf16le' : 'utf8', 0, length);
+    return yield* disk.head(fd, bytes);
   } catch {
     return '';
   } finally {

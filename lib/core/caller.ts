@@ -1,5 +1,5 @@
-import { clearTimeout, setImmediate, setTimeout } from './timers';
 import type { Pause } from './steps';
+import { clearTimeout, setImmediate, setTimeout } from './timers';
 
 /** How long a file system may take over one answer, however short the timeout. */
 export const ANSWER_MS = 5000;

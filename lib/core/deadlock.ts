@@ -1,9 +1,9 @@
 // A task that waits for its own thread keeps nothing alive. If the event loop empties, the wait can
 // never end, and the process would exit in silence. Then one such task fails, and the rest go on.
-import { setImmediate } from './timers';
 import type { Caller } from './caller';
 import { deadlockError } from './errors';
 import type { Steps } from './steps';
+import { setImmediate } from './timers';
 
 const verdicts = new Map<Caller, 'unasked' | 'asked' | 'answered' | 'guilty'>();
 const unasked = new Set<Caller>();

@@ -1,7 +1,8 @@
 import type { Caller } from './caller';
+import { Action, Mode, Status } from './codes';
 import { statusError } from './errors';
 import { refuseLocalOnlyMount } from './mounts';
-import { Action, Mode, native, Status, type LockId, type Offset } from './native';
+import { native, type LockId, type Offset } from './native';
 import { closeIfRemote, discard, isUnanswered, perform, waitInKernel } from './orders';
 import { done, type Steps } from './steps';
 import { isTurnOverdue, nextTurn } from './turns';
@@ -21,6 +22,11 @@ function adopt(caller: Caller, fd: number, range: Range): LockId {
   return id;
 }
 
+/** One try on this thread, unless it gives `NeedsThread`. */
+export function tryDescriptor(fd: number, mode: Mode, range: Range): Status {
+  return native.runOnDescriptor(fd, Action.Try, mode, range.start, range.length);
+}
+
 /** False if it stayed busy until the deadline. */
 export function lockDescriptor(
   caller: Caller,
@@ -29,7 +35,7 @@ export function lockDescriptor(
   range: Range,
 ): Steps<boolean> {
   caller.signal?.throwIfAborted();
-  const status = native.runOnDescriptor(fd, Action.Try, mode, range.start, range.length);
+  const status = tryDescriptor(fd, mode, range);
   if (status < Status.Ok) throw statusError(status, caller.path);
   if (status === Status.NeedsThread || (status === Status.Busy && caller.timeout > 0)) {
     return lockDuplicate(caller, adopt(caller, fd, range), mode, range, status);

@@ -1,4 +1,4 @@
-import { Status } from './native';
+import { Status } from './codes';
 
 /** Who has a lock, or had it, as far as each part is known. */
 export interface Holder {

@@ -1,7 +1,8 @@
-// The core's face to the rest of kernlock. It is built as one file, and has all the shared state.
+// What the rest of kernlock may use of the core.
 export { Caller, now } from './caller';
+export { Action, Flag, Mode, Status } from './codes';
 export { whileHolding } from './deadlock';
-export { isRangeLocked, lockDescriptor, WHOLE_FILE, type Range } from './descriptor';
+export { isRangeLocked, lockDescriptor, tryDescriptor, WHOLE_FILE, type Range } from './descriptor';
 export {
   codeOf,
   errnoName,
@@ -14,10 +15,9 @@ export {
 } from './errors';
 export type { KernelLock, Wish } from './kernel-lock';
 export { deviceName, localOnlyOption, mounts } from './mounts';
-export { Action, Flag, isWindows, Mode, native, Status, type LockId } from './native';
-export { discard } from './orders';
+export { isWindows, native, type LockId } from './native';
 export { Contender } from './path-lock';
-export { absolute, checkPermission, spellings } from './paths';
+export { absolute, checkPermission } from './paths';
 export { probe } from './probe';
 export { done, runAsync, runSync, type Steps } from './steps';
 export { isInLocalFolder, targetFor } from './targets';

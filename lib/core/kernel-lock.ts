@@ -1,10 +1,12 @@
 import { Caller, now } from './caller';
+import { Action, Flag, Mode, Status } from './codes';
 import { refuseLocalOnlyMount } from './mounts';
-import { Action, Flag, Mode, native, Status, type LockId } from './native';
+import { native, type LockId } from './native';
 import { begin, closeIfRemote, discard, finish, isUnanswered, perform, sleepers } from './orders';
+import { aimedLock, releaseToSpare } from './spare';
 import type { Steps } from './steps';
 import type { Target } from './targets';
-import { aimedLock, keepSpare, wantsSpare } from './turns';
+import { isLooping } from './turns';
 
 /** A local disk answers a thread within this, which is sooner than the event loop would hear of it. */
 const FIRST_ANSWER_MS = 1;
@@ -99,9 +101,8 @@ export class KernelLock {
   releaseHere(): void {
     if (--this.users > 0) return;
     const { id, target } = this;
-    if (this.local && wantsSpare()) {
-      native.run(id, Action.Release, Mode.Unlock);
-      keepSpare(id, this.anchor === 0 && !this.isUnlinked ? target : undefined, this.flags);
+    if (this.local && isLooping()) {
+      releaseToSpare(id, this.anchor === 0 && !this.isUnlinked ? target : undefined, this.flags);
     } else {
       native.abandon(id);
     }

@@ -1,20 +1,21 @@
 import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 
 /**
- * Loads a build from source if there is one, or else a prebuild. These are the places where
- * node-gyp-build looks, but its search takes as long as all the rest of loading.
+ * Loads a build from source if there is one, or else a prebuild; musl refuses glibc's. These are the
+ * places where node-gyp-build looks, but its search takes as long as all the rest of loading.
  */
 export function loadAddon(): unknown {
   const root = dirname(__dirname);
   const target = `${process.platform}-${process.arch}`;
-  const faults: string[] = [];
-  for (const place of [
-    'build/Release/kernlock.node',
+  const places = [
     `prebuilds/${target}/kernlock.glibc.node`,
     `prebuilds/${target}/kernlock.musl.node`,
-  ]) {
-    const file = join(root, place);
+  ];
+  if (!process.env.PREBUILDS_ONLY) places.unshift('build/Release/kernlock.node');
+  const faults: string[] = [];
+  for (const place of places) {
+    const file = `${root}/${place}`;
     try {
       if (existsSync(file)) return require(file) as unknown;
       faults.push(`  ${place}: missing`);

@@ -1,6 +1,7 @@
 // Running a native lock's orders: on this thread where that can't hang, or else on the addon's.
 import { now, type Caller } from './caller';
-import { Action, Mode, native, Status, type LockId } from './native';
+import { Action, Mode, Status } from './codes';
+import { native, type LockId } from './native';
 import { done, type Steps } from './steps';
 
 /** A cancelled order answers in microseconds, unless its file system hangs. */

@@ -1,9 +1,10 @@
 // Taking a path lock: a turn in this thread's queue, then a try, then a wait in the kernel.
 import { now, type Caller } from './caller';
+import { Action, Status } from './codes';
 import { awaitOwnThread } from './deadlock';
 import { crowdedError, deadlockError, statusError, systemError } from './errors';
 import { awaitersOf, KernelLock, type Wish } from './kernel-lock';
-import { Action, native, Status, type LockId } from './native';
+import { native, type LockId } from './native';
 import { hasAsyncOrders, isUnanswered, waitInKernel } from './orders';
 import type { Member } from './queue';
 import type { Steps } from './steps';

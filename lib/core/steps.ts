@@ -8,7 +8,7 @@ export interface Steps<Result> {
 }
 
 class Done<Result> implements Steps<Result> {
-  readonly done: true = true;
+  readonly done = true as const;
 
   constructor(readonly value: Result) {}
 

@@ -1,17 +1,15 @@
 import { lstatSync } from 'node:fs';
 import type { Caller } from './caller';
+import type { Status } from './codes';
 import { codeOf, LockError, quote, statusError } from './errors';
-import { Flag, native } from './native';
-import { discard, isUnanswered } from './orders';
+import { isUnanswered } from './orders';
 import { probe } from './probe';
-import type { Steps } from './steps';
+import { done, type Steps } from './steps';
 import { isInLocalFolder } from './targets';
 
 /** Sends one of the addon's threads ahead, so that a hung mount costs neither this one nor libuv's. */
 function* awaitAnswer(caller: Caller, path: string): Steps<void> {
-  const id = native.aim(-1, path, Flag.MustExist, 0);
-  const status = yield* probe(caller, id, path);
-  discard(id);
+  const status = yield* probe(caller, path, 0, done<Status>);
   caller.signal?.throwIfAborted();
   if (isUnanswered(status)) throw statusError(status, caller.path);
 }

@@ -1,4 +1,4 @@
-import { Action } from './native';
+import { Action } from './codes';
 
 /** Holds that are closer together than this make one streak. */
 const GAP_MS = 1;

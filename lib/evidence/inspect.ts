@@ -1,13 +1,10 @@
 import {
   checkPermission,
-  discard,
-  Flag,
   isAlive,
   isInLocalFolder,
   localOnlyOption,
   native,
   probe,
-  spellings,
   Status,
   statusError,
   type Caller,
@@ -20,8 +17,7 @@ import { processHere } from './describe';
 import { listedLocks } from './kernel-table';
 import { findRecords, latestHolder, recordPaths } from './record-files';
 
-function* gather(caller: Caller, id: LockId, file: string): Steps<LockState> {
-  const status = yield* probe(caller, id, file);
+function* gather(caller: Caller, file: string, status: Status, id: LockId): Steps<LockState> {
   if (status < Status.Ok || status > Status.CannotTell) throw statusError(status, caller.path);
   const disk = new Disk(caller, native.isLocal(id) || isInLocalFolder(file));
   const records = yield* findRecords(disk, yield* recordPaths(disk, file));
@@ -50,12 +46,7 @@ function* gather(caller: Caller, id: LockId, file: string): Steps<LockState> {
 }
 
 /** Asks the name guard, the kernel and the records. `file` is absolute. */
-export function* inspect(caller: Caller, file: string, anchor: number): Steps<LockState> {
+export function inspect(caller: Caller, file: string, anchor: number): Steps<LockState> {
   checkPermission('fs.read', file, caller.path);
-  const id = native.aim(-1, spellings(file), Flag.MustExist, anchor);
-  try {
-    return yield* gather(caller, id, file);
-  } finally {
-    discard(id);
-  }
+  return probe(caller, file, anchor, (status, id) => gather(caller, file, status, id));
 }

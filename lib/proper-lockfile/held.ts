@@ -1,10 +1,20 @@
 // The drop-in's lock on the real disk: the bridge, with an empty directory.
 import { dirname, sep } from 'node:path';
 import { acquire } from '../acquire';
-
-import { Caller, codeOf, isWindows, type Steps } from '../core';
+import {
+  Caller,
+  checkPermission,
+  codeOf,
+  done,
+  isInLocalFolder,
+  isWindows,
+  probe,
+  Status,
+  statusError,
+  type Steps,
+} from '../core';
 import { Disk } from '../disk';
-import { examine } from '../holders';
+import { stateOf } from '../holders';
 import { toRequest, type Request } from '../options';
 
 export interface Place {
@@ -51,11 +61,15 @@ export function* takeOnDisk(place: Place, timeout: number, sync: boolean): Steps
   }
 }
 
-export function* isHeldOnDisk(place: Place, sync: boolean): Steps<boolean> {
-  const caller = new Caller(place.directory, sync);
-  const { locked } = (yield* examine(caller, requestFor(place, 0))).state;
-  if (locked !== null) return locked;
+export function* isHeldOnDisk(caller: Caller, place: Place): Steps<boolean> {
+  const request = requestFor(place, 0);
+  checkPermission('fs.read', request.file, caller.path);
+  const status = yield* probe(caller, request.file, request.anchor, done<Status>);
+  if (status === Status.Busy || status === Status.BusyShared) return true;
+  if (status !== Status.Ok && status !== Status.CannotTell) throw statusError(status, caller.path);
+  const found = yield* new Disk(caller, isInLocalFolder(request.file)).look(place.directory);
+  if (!found && status === Status.Ok) return false;
+  const { locked } = yield* stateOf(request, caller.sync);
   // Where the kernel can't be asked, a live holder still keeps its directory fresh.
-  const found = yield* new Disk(caller, false).look(place.directory);
-  return found !== undefined && isFresh(found.mtime, place);
+  return locked ?? (found !== undefined && isFresh(found.mtime, place));
 }

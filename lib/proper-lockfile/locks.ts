@@ -4,6 +4,8 @@ import {
   Caller,
   codeOf,
   isInLocalFolder,
+  isTurnOverdue,
+  nextTurn,
   now,
   runAsync,
   runSync,
@@ -175,6 +177,7 @@ export function* unlock(file: string, options: UnlockOptions, sync: boolean): St
 export function* check(file: string, options: CheckOptions, sync: boolean): Steps<boolean> {
   const [place, custom] = yield* locate(file, options, sync);
   // A look may need no I/O, and a program that polls must let its own holder get on.
-  if (!sync) yield new Caller(file, false).sleep(now());
-  return yield* custom ? custom.isHeld(place) : isHeldOnDisk(place, sync);
+  const caller = new Caller(place.directory, sync);
+  if (isTurnOverdue(caller, caller.startedAt)) yield nextTurn(caller);
+  return yield* custom ? custom.isHeld(place) : isHeldOnDisk(caller, place);
 }

@@ -52,9 +52,10 @@ Status identify(File file, Identity* identity) {
   return identified(fstat(file, &facts), facts, identity);
 }
 
-Status identify(const char* path, bool follow, Identity* identity) {
+Status identify(const char* path, bool follow, Identity* identity, File base) {
   struct stat facts;
-  return identified(follow ? stat(path, &facts) : lstat(path, &facts), facts, identity);
+  int how = follow ? 0 : AT_SYMLINK_NOFOLLOW;
+  return identified(fstatat(base == kNoFile ? AT_FDCWD : base, path, &facts, how), facts, identity);
 }
 
 Status readLink(const char* path, Text* target) {

@@ -25,8 +25,6 @@ constexpr bool kFlockWakesOne = true;
 constexpr bool kFlockWakesOne = false;
 #endif
 
-constexpr Range kLastByte = {INT64_MAX - 1, 1};
-
 struct flock describe(Range range, Mode mode) {
   struct flock lock = {};
   lock.l_type = mode == Mode::kExclusive ? F_WRLCK : mode == Mode::kShared ? F_RDLCK : F_UNLCK;

@@ -71,7 +71,7 @@ Status identify(File file, Identity* identity) {
 }
 
 // Always follows links, as open() does here.
-Status identify(const char* path, bool, Identity* identity) {
+Status identify(const char* path, bool, Identity* identity, File) {
   File file;
   Status status = create(widen(path).data(), FILE_READ_ATTRIBUTES,
                          kShareAllButDelete | FILE_SHARE_DELETE, OPEN_EXISTING, 0, &file);

@@ -1,12 +1,24 @@
-// Checks what callers pass to flock and lockf.
-import { Mode, WHOLE_FILE, type Range } from './core';
+// flock and lockf: checks what callers pass, and makes an error of a lock that stays busy.
+import {
+  Caller,
+  lockDescriptor,
+  LockError,
+  Mode,
+  runAsync,
+  runSync,
+  Status,
+  tryDescriptor,
+  WHOLE_FILE,
+  type Range,
+  type Steps,
+} from './core';
 import { milliseconds, WAIT_OPTIONS, waitOptions, wrong } from './options';
 import type { RangeOptions } from './types';
 
 const LARGEST_OFFSET = 2n ** 63n - 1n;
 const RANGE_OPTIONS = [...WAIT_OPTIONS, 'start', 'length'];
 
-export interface DescriptorRequest {
+interface DescriptorRequest {
   readonly fd: number;
   readonly mode: Mode;
   readonly range: Range;
@@ -61,4 +73,27 @@ export function toDescriptorRequest(
     // An unlock never waits, and often runs in a `finally` after the abort.
     signal: mode === 'unlock' ? undefined : options.signal,
   };
+}
+
+function steps(
+  { fd, mode, range, timeout, signal }: DescriptorRequest,
+  sync: boolean,
+): Steps<boolean> {
+  return lockDescriptor(new Caller(`fd ${fd}`, sync, timeout, signal), fd, mode, range);
+}
+
+function refuseBusy(fd: number): never {
+  const reason = 'another open file has the lock. Try again later, or wait longer';
+  throw new LockError('ELOCKED', `fd ${fd}`, reason);
+}
+
+export async function changeLock(request: DescriptorRequest): Promise<void> {
+  if (!(await runAsync(steps(request, false)))) refuseBusy(request.fd);
+}
+
+export function changeLockSync(request: DescriptorRequest): void {
+  const { fd, mode, range, signal } = request;
+  // Setting up a wait would cost as much as the system call.
+  if (!signal?.aborted && tryDescriptor(fd, mode, range) === Status.Ok) return;
+  if (!runSync(steps(request, true))) refuseBusy(fd);
 }
