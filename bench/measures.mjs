@@ -52,11 +52,12 @@ export const floor =
     return () => printedNumber(built, [folder, quick ? '5' : '40', descriptors]);
   };
 
-export async function handoff(entrant) {
+/** `record` is the task that each process does. */
+export const handoff = (record) => async (entrant) => {
   const runners = await entrant.runners(2);
   return async () => {
     const task = { until: now() + 120_000, work: 'sleep' };
-    const holds = (await Promise.all(runners.map((runner) => runner.ask('record', task)))).flat();
+    const holds = (await Promise.all(runners.map((runner) => runner.ask(record, task)))).flat();
     holds.sort((a, b) => a.began - b.began);
     return holds.slice(1).flatMap((hold, index) => {
       const previous = holds[index];
@@ -64,7 +65,7 @@ export async function handoff(entrant) {
       return wasAsleep ? [hold.began - previous.ended] : [];
     });
   };
-}
+};
 
 const contention =
   (sample) =>

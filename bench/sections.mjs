@@ -28,7 +28,9 @@ const headline = [
   row('3,000 paths in turn', ALL, free('inTurn', { count: 3000, ms: 70 }), {
     chart: '3,000 paths in turn',
   }),
-  row('Handoff to a waiting process, p50', ALL, measure.handoff, { chart: 'Handoff to a waiter' }),
+  row('Handoff to a waiting process, p50', ALL, measure.handoff('record'), {
+    chart: 'Handoff to a waiter',
+  }),
   row('Grants among four processes', ALL, measure.grantRate(4), {
     chart: 'Four processes contending',
     unit: 'rate',
@@ -72,6 +74,11 @@ const waiting = [
       { subject: 'proper-lockfile', start: measure.killToNextHolder, once: true },
     ],
   },
+  row(
+    'Handoff to a sync waiter, p50',
+    ['fs-ext', 'fs-native-extensions'],
+    measure.handoff('recordSync'),
+  ),
   row("A waiter's p99 behind a hog", KERNEL, measure.waitBehindHog, { share: 0.99, rounds: 3 }),
   row('Grants among 2 processes', KERNEL, measure.grantRate(2, { ms: 80 }), rate),
   row('Grants among 16 processes', ['fs-ext', 'os-lock'], measure.grantRate(16), rate),

@@ -76,7 +76,7 @@ Status PathLock::tryCurrentFile(Order order) {
   if (status == kBusy && !isCurrent()) return kUnsettled;
   if (status != kOk) return status;
 
-  if (wait) order.receiver->expectGrant();
+  if (wait && order.receiver) order.receiver->expectGrant();
   bool current = isCurrent();
   held_ = current && guard_.claim(order.mode);
   if (held_) return kOk;

@@ -7,7 +7,7 @@ import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import gracefulFs from 'graceful-fs';
-import { tryLock } from 'kernlock';
+import { flockSync, tryLock } from 'kernlock';
 import dropIn from 'kernlock/proper-lockfile';
 import { memfs } from 'memfs';
 import original from 'proper-lockfile';
@@ -150,6 +150,18 @@ describe('the drop-in', { concurrency: 4 }, () => {
     other.child.kill('SIGCONT');
     await until(() => ageOf(`${file}.lock`) < HOUR / 2);
     assert.equal(await other.release(), 'released');
+  });
+
+  test('check sees a holder of the side file that has made no directory', async (t) => {
+    const file = dataFile(t);
+    const held = await tryLock(`${file}.lock.kernlock`);
+    assert.equal(await dropIn.check(file), true);
+    await held.release();
+    assert.equal(await dropIn.check(file), false);
+    const fd = fs.openSync(held.path);
+    flockSync(fd, 'exclusive');
+    assert.equal(await dropIn.check(file), true);
+    fs.closeSync(fd);
   });
 
   test("leaves an old client's directory alone after that client robbed it", async (t) => {

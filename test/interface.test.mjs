@@ -20,6 +20,7 @@ test('import and require give one copy of every export', () => {
     assert.equal(typeof kernlock[name], 'function', name);
     assert.equal(kernlock[name], required[name], name);
   }
+  assert.equal(kernlock.default, required);
 });
 
 test('withLock holds the lock until its body settles, and gives its result', async (t) => {

@@ -1,8 +1,8 @@
 // What needs no compiler. `node scripts/prebuilds/build.mjs --check` does the rest.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { spawnSync } from 'node:child_process';
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { signatureFault } from '../scripts/prebuilds/signature.mjs';
 import { targets } from '../scripts/prebuilds/targets.mjs';
@@ -32,19 +32,57 @@ test('prebuilds/ holds the eight binaries and nothing else', () => {
   assert.deepEqual(new Set(found), new Set(targets.map((target) => target.file)));
 });
 
+// Prints the binary that the loader settles on. A real musl's refusal is tried by the matrix.
+const loadAs = `
+  const [platform, arch, libc] = process.argv.slice(1);
+  Object.defineProperties(process, { platform: { value: platform }, arch: { value: arch } });
+  process.dlopen = (_, file) => {
+    if (libc === 'musl' && file.endsWith('.glibc.node')) throw new Error('symbol not found');
+    console.log(file);
+    process.exit();
+  };
+  require('./dist/index.js');`;
+
+function load(pretence, cwd = root, env = prebuildsOnly) {
+  return spawnSync(process.execPath, ['-e', loadAs, ...pretence], { cwd, env, encoding: 'utf8' });
+}
+
 for (const { name, platform, arch, libc } of targets) {
   test(`on ${name} the loader picks a binary made for it`, () => {
-    const pretence = { npm_config_platform: platform, npm_config_arch: arch, LIBC: libc };
-    const path = execFileSync(process.execPath, ['-p', 'require("node-gyp-build").path(".")'], {
-      cwd: root,
-      env: { ...prebuildsOnly, ...pretence },
-      encoding: 'utf8',
-    });
-    const binary = readFileSync(path.trim());
+    const binary = readFileSync(load([platform, arch, libc]).stdout.trim());
     assert.equal(describeBinary(binary), `${platform}-${arch}`);
     assert.equal(binary.includes('GLIBC_2.'), platform === 'linux' && libc === 'glibc');
   });
 }
+
+/** A copy of the built package whose binaries are empty files. */
+function packageWith(t, binaries) {
+  const folder = scratch(t);
+  cpSync(join(root, 'dist/index.js'), join(folder, 'dist/index.js'));
+  for (const binary of binaries) {
+    mkdirSync(dirname(join(folder, binary)), { recursive: true });
+    writeFileSync(join(folder, binary), '');
+  }
+  return folder;
+}
+
+test('a build from source comes before a prebuild, unless PREBUILDS_ONLY is set', (t) => {
+  const binaries = ['build/Release/kernlock.node', 'prebuilds/linux-x64/kernlock.glibc.node'];
+  const folder = packageWith(t, binaries);
+  const loaded = ['', '1'].map(
+    (PREBUILDS_ONLY) => load(['linux', 'x64'], folder, { ...process.env, PREBUILDS_ONLY }).stdout,
+  );
+  assert.deepEqual(
+    loaded,
+    binaries.map((binary) => `${join(folder, binary)}\n`),
+  );
+});
+
+test('when no binary loads, the error says what became of each', (t) => {
+  const folder = packageWith(t, ['prebuilds/linux-x64/kernlock.glibc.node']);
+  const { stderr } = load(['linux', 'x64', 'musl'], folder);
+  assert.match(stderr, /kernlock.glibc.node: symbol not found\n.*kernlock.musl.node: missing\n/);
+});
 
 test('the macOS arm64 binary has a valid ad-hoc signature', () => {
   assert.equal(signatureFault(signed()), undefined);

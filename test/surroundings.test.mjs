@@ -55,35 +55,43 @@ test('a timeout runs on real time under fake timers', async (t) => {
   assert.equal(await outcome(t, body, [path], quietly), 'ELOCKED');
 });
 
-test(
-  'a waiter that is paused past its deadline gets a lock that has become free',
-  { skip: unlessLinux },
-  async (t) => {
-    const body = ({ withLock }, { require }, path) => {
-      setTimeout(() => {
-        // On waking, the timer should get ahead of the thread that waits.
-        for (const id of require('node:fs').readdirSync('/proc/self/task').map(Number)) {
-          if (id !== process.pid) require('node:os').setPriority(id, 19);
-        }
-        process.kill(process.pid, 'SIGSTOP');
-      }, 100);
-      return withLock(path, () => 'ran', 200).catch(({ code }) => code);
-    };
-    const pauseAndFree = async () => {
-      const held = lockSync(lockPath(t));
-      const other = actor(t, reporting(body), [held.path]);
-      await until(() => /State:\s+T/.test(readFileSync(`/proc/${other.pid}/status`, 'utf8')));
-      await delay(200);
-      held.release();
-      other.child.kill('SIGCONT');
-      return reportOf(other);
-    };
-    assert.deepEqual(
-      await Promise.all(times(8, pauseAndFree)),
-      times(8, () => 'ran'),
-    );
-  },
-);
+for (const call of ['lock', 'flock'])
+  test(
+    `a waiter in ${call} that is paused past its deadline gets a lock that has become free`,
+    { skip: unlessLinux },
+    async (t) => {
+      const body = ({ lock, flock }, { require }, path, call) => {
+        setTimeout(() => {
+          // On waking, the timer should get ahead of the thread that waits.
+          for (const id of require('node:fs').readdirSync('/proc/self/task').map(Number)) {
+            if (id !== process.pid) require('node:os').setPriority(id, 19);
+          }
+          process.kill(process.pid, 'SIGSTOP');
+        }, 100);
+        const granted =
+          call === 'lock'
+            ? lock(path, 200)
+            : flock(require('node:fs').openSync(path), 'exclusive', 200);
+        return granted.then(
+          () => 'ran',
+          ({ code }) => code,
+        );
+      };
+      const pauseAndFree = async () => {
+        const held = lockSync(lockPath(t));
+        const other = actor(t, reporting(body), [held.path, call]);
+        await until(() => /State:\s+T/.test(readFileSync(`/proc/${other.pid}/status`, 'utf8')));
+        await delay(200);
+        held.release();
+        other.child.kill('SIGCONT');
+        return reportOf(other);
+      };
+      assert.deepEqual(
+        await Promise.all(times(8, pauseAndFree)),
+        times(8, () => 'ran'),
+      );
+    },
+  );
 
 test('a body runs in the async context of its own call', async (t) => {
   const body = ({ withLock }, { require }, path) => {
@@ -137,20 +145,17 @@ test(
   'under the permission model the library loads, or names the flag that it lacks',
   permissionModel,
   () => {
-    const args = [...restricted, '-e', 'require("./dist/index.js")'];
-    const { status, stderr } = spawnSync(process.execPath, args, { cwd: root, encoding: 'utf8' });
-    if (status !== 0) assert.match(stderr, /--allow-fs-read=\/etc\/alpine-release/);
+    const load = (words) =>
+      spawnSync(process.execPath, [...words, '-e', 'require("./dist/index.js")'], { cwd: root });
+    assert.equal(load(restricted).status, 0);
+    const { stderr } = load(restricted.filter((word) => word !== '--allow-addons'));
+    assert.match(String(stderr), /pass --allow-addons/);
   },
 );
 
 test('the permission model decides where a lock may be', permissionModel, async (t) => {
   const [allowed, forbidden] = [scratch(t), scratch(t)];
-  const execArgv = [
-    ...restricted,
-    '--allow-fs-read=/etc/alpine-release',
-    `--allow-fs-read=${allowed}/*`,
-    `--allow-fs-write=${allowed}/*`,
-  ];
+  const execArgv = [...restricted, `--allow-fs-read=${allowed}/*`, `--allow-fs-write=${allowed}/*`];
   const body = ({ withLock }, _, paths) =>
     Promise.all(paths.map((path) => withLock(path, () => 'ran').catch(({ code }) => code)));
   const paths = [

@@ -5,6 +5,7 @@ const { now } = require('./clock.cjs');
 
 const subject = require('./subjects.cjs')[process.argv[2]]();
 const nothing = () => {};
+const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 const numbered = (path, count) => Array.from({ length: count }, (_, i) => `${path}-${i}`);
 const inSignal = (options) =>
   options?.signal ? { ...options, signal: new AbortController().signal } : options;
@@ -125,6 +126,22 @@ const tasks = {
       });
       holds.push(hold);
       await sleep(1);
+    } while (now() < until);
+    return holds;
+  },
+
+  /** The same for the sync call, with holds that sleep. */
+  recordSync({ path, until }) {
+    const holds = [];
+    do {
+      const hold = { pid: process.pid, asked: now(), began: 0, ended: 0 };
+      subject.withLockSync(path, () => {
+        hold.began = now();
+        block(3);
+        hold.ended = now();
+      });
+      holds.push(hold);
+      block(1);
     } while (now() < until);
     return holds;
   },

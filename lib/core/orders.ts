@@ -33,11 +33,13 @@ function ticketFor(caller: Caller, id: LockId): number {
   return caller.sync ? 0 : id + 1;
 }
 
+function isMainThread(): boolean {
+  return (require('node:worker_threads') as typeof import('node:worker_threads')).isMainThread;
+}
+
 function blockOn(id: LockId, limit: number, isFirstSlice: boolean): Status {
   // Most orders end within one slice, and so never load worker_threads.
-  const mayBlock =
-    !isFirstSlice &&
-    (require('node:worker_threads') as typeof import('node:worker_threads')).isMainThread;
+  const mayBlock = !isFirstSlice && isMainThread();
   const duration = Math.min(Math.max(0, limit - now()), mayBlock ? Infinity : WORKER_SLICE_MS);
   return native.result(id, duration > 2 ** 40 ? -1 : duration);
 }
@@ -48,9 +50,9 @@ export function begin(
   id: LockId,
   action: Action,
   mode: Mode,
-  isLocal: boolean,
+  mayRunHere: boolean,
 ): Status {
-  const status = isLocal ? native.run(id, action, mode) : Status.NeedsThread;
+  const status = mayRunHere ? native.run(id, action, mode) : Status.NeedsThread;
   if (status !== Status.NeedsThread) return status;
   return native.start(id, action, mode, ticketFor(caller, id));
 }
@@ -93,7 +95,9 @@ export function perform(
 
 /** Sleeps in the kernel until the holder lets go. See isUnanswered() for the other endings. */
 export function waitInKernel(caller: Caller, id: LockId, mode: Mode, limit: number): Steps<Status> {
-  const status = begin(caller, id, Action.Wait, mode, false);
+  // Nothing could cancel such a wait, so it needs no second thread to wake.
+  const blocksHere = caller.sync && limit === Infinity && isMainThread();
+  const status = begin(caller, id, Action.Wait, mode, blocksHere);
   return status === Status.Running ? finish(caller, id, limit) : done(status);
 }
 

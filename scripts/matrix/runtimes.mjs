@@ -67,7 +67,7 @@ export function bun(libc) {
   const source = join(root, 'scripts/matrix/musl-shim.c');
   execFileSync('cc', ['-shared', '-fPIC', '-nostdlib', '-o', shim, source]);
   const libraries = `/usr/lib/${gnuName(process.arch)}-linux-gnu`;
-  return { words, env: { LIBC: 'musl', LD_PRELOAD: shim, LD_LIBRARY_PATH: libraries } };
+  return { words, env: { LD_PRELOAD: shim, LD_LIBRARY_PATH: libraries } };
 }
 
 export function deno() {
