@@ -70,8 +70,8 @@ async function plainExports(file, rest = '') {
 }
 
 // By rename, so that a test that is running never loads half a file.
-function save(name, text) {
-  const path = join(root, 'dist', `${name}.js`);
+function save(file, text) {
+  const path = join(root, 'dist', file);
   const draft = `${path}.${process.pid}`;
   writeFileSync(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
   renameSync(draft, path);
@@ -81,15 +81,16 @@ function save(name, text) {
 const namesForImport = (names) => `0 && (module.exports = { ${names.join(', ')} });`;
 
 /** Reading a whole bundle for its names takes Node longer than running it, so `import` gets this. */
-function writeImportStub(name, names) {
+function writeImportStub(name, types, names) {
   const lines = [`const bundle = require('./${name}.js');`, 'module.exports = bundle;'];
-  save(`${name}.import`, [...lines, namesForImport(names), ''].join('\n'));
+  save(`${name}.import.js`, [...lines, namesForImport(names), ''].join('\n'));
+  save(`${name}.import.d.ts`, `${types}\n`);
 }
 
 async function write(name, options) {
   const plugins = name === 'index' ? [loadWhenUsed] : [loadWhenUsed, borrowCore];
   const { outputFiles } = await bundle({ banner: { js: BUNDLE_CHECK }, plugins, ...options });
-  save(name, outputFiles[0].text);
+  save(`${name}.js`, outputFiles[0].text);
 }
 
 const lendCore = `import * as core from './core/index.ts';
@@ -106,8 +107,12 @@ await write('proper-lockfile', {
   entryPoints: ['lib/proper-lockfile/index.ts'],
   footer: { js: namesForImport(DROP_IN_NAMES) },
 });
-writeImportStub('index', await exportsOf('index.ts'));
-writeImportStub('proper-lockfile', DROP_IN_NAMES);
+writeImportStub('index', "export * from './types/index';", await exportsOf('index.ts'));
+writeImportStub(
+  'proper-lockfile',
+  "import lock = require('./types/proper-lockfile/index');\nexport = lock;",
+  DROP_IN_NAMES,
+);
 
 if (!process.argv.includes('--no-types')) {
   const tsc = join(root, 'node_modules/typescript/bin/tsc');
