@@ -21,6 +21,8 @@ import { SideFile } from './side-file';
 
 /** A directory that goes stale sooner than this is cleared by age after a reboot, noted or not. */
 const REBOOT_MS = 60_000;
+/** Other systems, and Deno, drop the sticky bit. */
+const MKDIR_KEEPS_MODE = process.platform === 'linux' && !process.versions.deno;
 const NOT_EMPTY = ['ENOTEMPTY', 'EEXIST'];
 
 export class LockDirectory {
@@ -28,7 +30,7 @@ export class LockDirectory {
   private readonly side: SideFile;
   /** Where the directory is built, so that it appears whole and already noted. */
   private readonly draft: string;
-  /** An empty directory is whole at once, and Linux's mkdir keeps the mode that signs it. */
+  /** An empty directory is whole at once, so its mode can sign it and it needs no draft. */
   private readonly signs: boolean;
   /** Kept open, so that its inode number can't go to another directory. */
   private own: { fd: number; stats: BigIntStats } | undefined;
@@ -43,7 +45,7 @@ export class LockDirectory {
   ) {
     this.path = bridge.directory;
     this.side = new SideFile(sideFileOf(bridge));
-    this.signs = !bridge.hasPidFile && disk.local && process.platform === 'linux';
+    this.signs = !bridge.hasPidFile && disk.local && MKDIR_KEEPS_MODE;
     this.draft = `${this.side.path}.new`;
   }
 
