@@ -18,6 +18,7 @@ import {
   pendingLock,
   reporting,
   reportOf,
+  thread,
   times,
   waiter,
 } from './support/core.mjs';
@@ -254,6 +255,32 @@ test('a waiter that was paused gets the lock, and blocks nobody meanwhile', posi
   if (!unlessLinux) for (let round = 0; round < 500; round++) await withLock(path, () => {}, 0);
   paused.child.kill('SIGCONT');
   assert.equal(await paused.line(), 'held');
+});
+
+test('a lock that is freed just before its wait is cancelled is granted', posix, async (t) => {
+  const path = lockPath(t);
+  const step = new Int32Array(new SharedArrayBuffer(4));
+  // The holder of a deleted file is polled for, so the waiting thread is asleep at the release.
+  const hold = ({ withLockSync }, { say, require }, path, step) => {
+    withLockSync(path, () => {
+      require('node:fs').unlinkSync(path);
+      say('held');
+      Atomics.wait(step, 0, 0);
+    });
+    Atomics.store(step, 0, 2);
+    Atomics.notify(step, 0);
+  };
+  for (let round = 0; round < 4; round++) {
+    step[0] = 0;
+    await thread(t, hold, [path, step]).line();
+    setTimeout(() => {
+      Atomics.wait(step, 0, 0, 40);
+      Atomics.store(step, 0, 1);
+      Atomics.notify(step, 0);
+      Atomics.wait(step, 0, 1);
+    }, 120);
+    assert.equal(await withLock(path, () => 'ran', 150), 'ran');
+  }
 });
 
 test('a first try that outlasts its timeout still gets a free lock', async (t) => {

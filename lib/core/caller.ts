@@ -2,7 +2,7 @@ import type { Pause } from './steps';
 import { clearTimeout, setImmediate, setTimeout } from './timers';
 
 /** How long a file system may take over one answer, however short the timeout. */
-export const ANSWER_MS = 5000;
+const ANSWER_MS = 5000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Monotonic milliseconds. Unlike performance.now(), it loads nothing and fake timers leave it be. */
