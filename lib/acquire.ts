@@ -80,8 +80,11 @@ function* acquireInSteps(
     if (kernel) {
       hold = new Hold(contender, kernel, directory);
       if (stopFile !== undefined) yield* refuseIfStopped(caller, stopFile);
-      if (label !== undefined)
+      if (label !== undefined) {
+        // A record replaces a dead holder's, which an aborted call could tell nobody about.
+        signal?.throwIfAborted();
         hold.record = yield* evidence().record(caller, kernel, request, label);
+      }
       signal?.throwIfAborted();
       contender.grant();
       return hold;

@@ -134,7 +134,7 @@ Napi::Value result(const Call& call) {
   return number(call, slot.result());
 }
 
-void cancel(const Call& call) { slotOf(call).cancel(); }
+void cancel(const Call& call) { slotOf(call).cancel(call[1].As<Napi::Boolean>()); }
 
 void abandon(const Call& call) {
   Instance& instance = instanceOf(call);

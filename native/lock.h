@@ -32,16 +32,12 @@ class Receiver {
 struct Order {
   Action action;
   Mode mode;
-  bool mayHang;  // False on a JavaScript thread, which must never wait for a file system.
+  bool mayHang;  // False on a JavaScript thread, which opens only what is known to be local.
   Receiver* receiver = nullptr;  // Set if the order runs on a pool thread.
 };
 
-// Tells two spellings of one lock from two locks. 0 stands for unknown.
-struct Fingerprint {
-  uint64_t file = 0;
-  uint64_t firstName = 0;
-  uint64_t lastName = 0;
-};
+// A number for the file and one for each name. Two spellings of one lock have some in common.
+using Fingerprint = std::vector<uint64_t>;
 
 class Lock {
  public:
@@ -50,7 +46,7 @@ class Lock {
   // Takes back a grant that nobody is left to receive.
   virtual void undo() = 0;
   virtual bool isHeld() const { return false; }
-  virtual Fingerprint fingerprint() const { return {}; }
+  virtual void addKeysTo(Fingerprint*) const {}
   virtual std::vector<os::File> files() const { return {}; }
 
   const os::Identity& identity() const { return identity_; }

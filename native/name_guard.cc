@@ -1,5 +1,6 @@
 #include "name_guard.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace kernlock {
@@ -14,6 +15,13 @@ int64_t offsetOf(const char* name) {
   return static_cast<int64_t>(hash >> 4) * kBytesPerName;
 }
 
+bool opens(const Text& directoryPath) {
+  os::File directory;
+  if (os::openDirectory(directoryPath.data(), &directory) != kOk) return false;
+  os::close(directory);
+  return true;
+}
+
 }  // namespace
 
 Status NameGuard::add(const char* path, size_t split) {
@@ -26,7 +34,10 @@ Status NameGuard::add(const char* path, size_t split) {
     known.assign(path, path + split);
     known.push_back('\0');
     Status status = os::openDirectory(known.data(), &name.directory);
-    if (status == -EACCES || status == -EPERM || status == -ENOTSUP) return kOk;
+    if (status == -EACCES || status == -EPERM || status == -ENOTSUP) {
+      passedOver_.push_back(known);
+      return kOk;
+    }
     if (status == kOk) status = os::identify(name.directory, &name.directoryIdentity);
     if (status != kOk) return status;
     name.local = os::isLocal(name.directory, name.directoryIdentity);
@@ -40,28 +51,30 @@ Status NameGuard::add(const char* path, size_t split) {
   return kOk;
 }
 
+void NameGuard::forget() {
+  count_ = 0;
+  passedOver_.clear();
+}
+
 void NameGuard::close() {
   markWaiting(false);
   for (const Name& name : names_) {
     if (name.directory != os::kNoFile) os::close(name.directory);
   }
   names_.clear();
-  count_ = 0;
+  forget();
 }
 
 bool NameGuard::isCurrent() const {
   for (size_t i = 0; i < count_; i++) {
     const Name& name = names_[i];
     // Opening a directory makes an NFS client ask the server again about the names in it.
-    os::File again;
-    if (!name.local && os::openDirectory(name.directoryPath.data(), &again) == kOk) {
-      os::close(again);
-    }
+    if (!name.local) opens(name.directoryPath);
     os::Identity atPath;
     if (os::identify(name.directoryPath.data(), true, &atPath) != kOk) return false;
     if (!(atPath == name.directoryIdentity)) return false;
   }
-  return true;
+  return std::none_of(passedOver_.begin(), passedOver_.end(), opens);
 }
 
 bool NameGuard::isLocal() const {

@@ -20,10 +20,10 @@ class NameGuard {
   // that can't be read or locked is passed over: flock alone applies there.
   Status add(const char* path, size_t split);
   // Drops the names. Their directories stay open for add() to use again.
-  void forget() { count_ = 0; }
+  void forget();
   void close();
 
-  // Whether each directory is still the one at its path.
+  // Whether each directory is still the one at its path, and those passed over still can't be read.
   bool isCurrent() const;
   bool isLocal() const;
 
@@ -58,6 +58,7 @@ class NameGuard {
 
   std::vector<Name> names_;
   size_t count_ = 0;
+  std::vector<Text> passedOver_;
   bool waiting_ = false;
 };
 

@@ -157,11 +157,10 @@ void PathLock::close() {
   guard_.close();
 }
 
-Fingerprint PathLock::fingerprint() const {
-  if (file_ == os::kNoFile) return {};
-  uint64_t file = identity_.inode ^ (identity_.device * 0x9E3779B97F4A7C15);
-  if (guard_.size() == 0) return {file};
-  return {file, guard_.key(0), guard_.key(guard_.size() - 1)};
+void PathLock::addKeysTo(Fingerprint* fingerprint) const {
+  if (file_ == os::kNoFile) return;
+  fingerprint->push_back(identity_.inode ^ (identity_.device * 0x9E3779B97F4A7C15));
+  for (size_t i = 0; i < guard_.size(); i++) fingerprint->push_back(guard_.key(i));
 }
 
 std::vector<os::File> PathLock::files() const {

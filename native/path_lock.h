@@ -26,13 +26,14 @@ class PathLock final : public Lock {
   Status perform(Order order) override;
   void undo() override { release(); }
   bool isHeld() const override { return held_; }
-  Fingerprint fingerprint() const override;
+  void addKeysTo(Fingerprint* fingerprint) const override;
   std::vector<os::File> files() const override;
 
  private:
+  // A name in the chain of links. Links are known by their text: ext4 reuses inode numbers at once.
   struct Link {
     Text path;
-    os::Identity identity;
+    Text target;  // Empty for the last name, which is no link.
   };
 
   Status take(Order order);

@@ -15,6 +15,13 @@ size_t splitOf(const char* path) {
   return slash ? slash - path + 1 : 0;
 }
 
+// Empty unless the path is a symbolic link.
+Text targetOf(const Text& path) {
+  Text target;
+  os::readLink(path.data(), &target);
+  return target;
+}
+
 }  // namespace
 
 void PathLock::aim(const Text& paths, unsigned flags, size_t anchor) {
@@ -93,15 +100,14 @@ Status PathLock::guardNames() {
 }
 
 Status PathLock::guardLinkTargets() {
-  Link link = {Text(path(), path() + strlen(path()) + 1), {}};
-  Text target;
-  while (links_.size() < kMostLinks &&
-         os::identify(link.path.data(), false, &link.identity) == kOk &&
-         os::readLink(link.path.data(), &target) == kOk) {
-    links_.push_back(link);
-    link.path.resize(target[0] == '/' ? 0 : splitOf(link.path.data()));
-    link.path.insert(link.path.end(), target.begin(), target.end());
-    Status status = guard_.add(link.path.data(), splitOf(link.path.data()));
+  Text name(path(), path() + strlen(path()) + 1);
+  while (links_.size() <= kMostLinks) {
+    links_.push_back({name, targetOf(name)});
+    const Text& target = links_.back().target;
+    if (target.empty()) break;
+    name.resize(target[0] == '/' ? 0 : splitOf(name.data()));
+    name.insert(name.end(), target.begin(), target.end());
+    Status status = guard_.add(name.data(), splitOf(name.data()));
     if (status != kOk) return status;
   }
   return kOk;
@@ -109,11 +115,10 @@ Status PathLock::guardLinkTargets() {
 
 bool PathLock::isCurrent() const {
   if (!guard_.isCurrent()) return false;
-  os::Identity found;
   for (const Link& link : links_) {
-    if (os::identify(link.path.data(), false, &found) != kOk) return false;
-    if (!(found == link.identity)) return false;
+    if (targetOf(link.path) != link.target) return false;
   }
+  os::Identity found;
   // The directory has just been checked, so the path needn't be walked again.
   os::File base = nameAt_ != 0 ? guard_.directory(0) : os::kNoFile;
   return os::identify(path() + nameAt_, isLink_, &found, base) == kOk && found == identity_;

@@ -1,5 +1,7 @@
 #include "slot.h"
 
+#include <algorithm>
+
 #include "refresher.h"
 
 namespace kernlock {
@@ -28,15 +30,16 @@ Status Slot::start(Order order, Listener listener) {
   return result_;
 }
 
-void Slot::cancel() {
+void Slot::cancel(bool withLastTry) {
   os::Exclusive exclusive;
+  withLastTry_ = withLastTry;
   lock_->cancelled = true;
   interruptJob(exclusive, this);
 }
 
 void Slot::abandon() {
   if (result() == kRunning) {
-    cancel();
+    cancel(false);
     os::Exclusive exclusive;
     abandoned_ = result() == kRunning;
     if (abandoned_) return;
@@ -51,7 +54,7 @@ void Slot::expectGrant() {
 
 void Slot::run() {
   pending_ = lock_->perform(order_);
-  if (pending_ != kCancelled || order_.action != Action::kWait) return;
+  if (pending_ != kCancelled || order_.action != Action::kWait || !withLastTry_) return;
   // If this process was paused past its deadline, the holder may be long gone.
   lock_->cancelled = false;
   pending_ = lock_->perform({Action::kTry, order_.mode, true});
@@ -76,7 +79,8 @@ void Slot::discard() {
 
 void Slot::noteState() {
   held_ = lock_->isHeld();
-  fingerprint_ = lock_->fingerprint();
+  fingerprint_.clear();
+  lock_->addKeysTo(&fingerprint_);
 }
 
 bool Slot::isBlockedBy(const os::Exclusive&, const Slot& other, bool orAwaits) const {
@@ -84,11 +88,8 @@ bool Slot::isBlockedBy(const os::Exclusive&, const Slot& other, bool orAwaits) c
   if (&other == this || !(other.held_ || awaits)) return false;
   if (order_.mode == Mode::kShared && other.order_.mode == Mode::kShared) return false;
   const Fingerprint& theirs = other.fingerprint_;
-  auto isTheirs = [&](uint64_t name) {
-    return name != 0 && (name == theirs.firstName || name == theirs.lastName);
-  };
-  return (theirs.file != 0 && theirs.file == fingerprint_.file) ||
-         isTheirs(fingerprint_.firstName) || isTheirs(fingerprint_.lastName);
+  return std::find_first_of(theirs.begin(), theirs.end(), fingerprint_.begin(),
+                            fingerprint_.end()) != theirs.end();
 }
 
 Status Slot::keepFresh(os::File directory) {

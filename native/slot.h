@@ -24,7 +24,7 @@ class Slot final : public Job, private Receiver {
   Status start(Order order, Listener listener);
   // The started order's result, or kRunning.
   Status result() const { return result_.load(std::memory_order_acquire); }
-  void cancel();
+  void cancel(bool withLastTry);
   // Deletes the slot: now, or on its thread when the running order ends.
   void abandon();
 
@@ -47,6 +47,7 @@ class Slot final : public Job, private Receiver {
   Listener listener_ = {};
   Status pending_ = kOk;
   std::atomic<Status> result_{kOk};
+  std::atomic<bool> withLastTry_{false};
   os::File refreshed_ = os::kNoFile;
 
   // Guarded by the mutex while an order runs on a pool thread.

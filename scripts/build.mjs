@@ -1,7 +1,7 @@
 // Builds dist/. index.js has the public calls and the core; every other folder of lib/ is a file of
 // its own, so that a program loads only what it uses. `--no-types` skips the declarations.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -115,6 +115,7 @@ writeImportStub(
 );
 
 if (!process.argv.includes('--no-types')) {
+  rmSync(join(root, 'dist/types'), { recursive: true, force: true });
   const tsc = join(root, 'node_modules/typescript/bin/tsc');
   execFileSync(process.execPath, [tsc, '--project', root], { stdio: 'inherit' });
 }

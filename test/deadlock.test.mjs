@@ -94,6 +94,27 @@ test(
   },
 );
 
+test(
+  'a sync call for a deleted link in the middle of a held chain is EDEADLK',
+  { skip: unlessLinux },
+  async (t) => {
+    const body = ({ lockSync }, { require }, path) => {
+      const fs = require('node:fs');
+      fs.writeFileSync(path, '');
+      fs.symlinkSync(path, `${path}.middle`);
+      fs.symlinkSync(`${path}.middle`, `${path}.first`);
+      lockSync(`${path}.first`);
+      fs.unlinkSync(`${path}.middle`);
+      try {
+        return lockSync(`${path}.middle`, 2000);
+      } catch ({ code }) {
+        return code;
+      }
+    };
+    assert.equal(await outcome(t, body, [lockPath(t)]), 'EDEADLK');
+  },
+);
+
 test('a second lock() after a forgotten release is EDEADLK', async (t) => {
   const body = ({ lock }, _, path) =>
     lock(path)

@@ -61,6 +61,48 @@ for (const [changed, change] of Object.entries(CHANGES)) {
   });
 }
 
+// Enough locks in one turn of the event loop for the next to reuse their descriptors.
+const loopOn = (path) => times(20, () => lockSync(path).release());
+
+for (const relinked of ['link', 'old']) {
+  test(
+    `a loop guards its file's new name once ${relinked} is made to point there`,
+    linux,
+    async (t) => {
+      const folder = scratch(t);
+      const [link, old, renamed] = ['link', 'old', 'renamed'].map((name) => join(folder, name));
+      fs.writeFileSync(old, '');
+      fs.symlinkSync(old, link);
+      loopOn(link);
+      fs.renameSync(old, renamed);
+      fs.rmSync(join(folder, relinked), { force: true });
+      fs.symlinkSync(renamed, join(folder, relinked));
+      t.after(lockSync(link).release);
+      fs.unlinkSync(renamed);
+      assert.equal(await isFree(t, renamed), false);
+    },
+  );
+}
+
+test('a loop guards its name once the folder can be read', linux, async (t) => {
+  const path = lockPath(t);
+  fs.chmodSync(dirname(path), 0o333);
+  const body = ({ lockSync }, { say, heard, require }, path) => {
+    const folder = require('node:path').dirname(path);
+    const isRoot = process.getuid() === 0;
+    if (isRoot) require('node:fs').chownSync(folder, 65534, 0);
+    if (isRoot) process.seteuid(65534);
+    for (let round = 0; round < 20; round++) lockSync(path).release();
+    require('node:fs').chmodSync(folder, 0o777);
+    lockSync(path);
+    say('held');
+    return heard();
+  };
+  assert.equal(await actor(t, body, [path]).line(), 'held');
+  fs.unlinkSync(path);
+  assert.equal(await tryLock(path), null);
+});
+
 test('no update is lost when 8 processes save the locked file by rename', linux, async (t) => {
   const path = join(scratch(t), 'state.json');
   const body = async ({ withLock }, { require }, path) => {

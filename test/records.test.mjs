@@ -6,6 +6,7 @@ import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
 import { inspect, inspectSync, lock, lockSync, withLock } from 'kernlock';
 import { lockPath, recordsOf } from './support/cli.mjs';
+import { asleepOn, kernelLocks, pendingLock } from './support/core.mjs';
 import { actor, holder, root, unlessLinux, unlessPosix } from './support/index.mjs';
 
 const STORED = fs.readFileSync(join(root, 'test/fixtures/holder-record-v1.json'), 'utf8');
@@ -20,6 +21,24 @@ const recordOf = (path) => `${path}.kernlock-holder`;
 const labels = async (path) => (await inspect(path)).holders.map(({ label }) => label);
 const abandonedAt = (path, options) =>
   withLock(path, (held) => held.abandoned, { label: 'next', ...options });
+
+test(
+  "a call that is aborted as it is granted leaves a dead holder's record",
+  { skip: unlessLinux },
+  async (t) => {
+    const path = lockPath(t);
+    const other = await holder(t, path, { label: 'dead' });
+    const controller = new AbortController();
+    const { granted } = await pendingLock(path, { label: 'next', signal: controller.signal });
+    await asleepOn(path);
+    other.child.kill('SIGKILL');
+    const isOurs = (line) => !line.includes('->') && line.includes(` ${process.pid} `);
+    while (!kernelLocks(path).some(isOurs));
+    controller.abort();
+    await assert.rejects(granted, { name: 'AbortError' });
+    assert.equal((await abandonedAt(path))?.label, 'dead');
+  },
+);
 
 describe('a record', { concurrency: 4 }, () => {
   test('lasts as long as the hold, even if the body throws', async (t) => {

@@ -123,6 +123,11 @@ test('when the library is loaded again, both copies work and take turns', async 
   assert.deepEqual(await outcome(t, body, [lockPath(t)]), [true, [...turns, ...turns]]);
 });
 
+test('the library loads while a test has stubbed fs.existsSync', () => {
+  const script = 'require("node:fs").existsSync = () => false; require("./dist/index.js")';
+  assert.equal(spawnSync(process.execPath, ['-e', script], { cwd: root }).status, 0);
+});
+
 test('a nested call is EDEADLK under frozen intrinsics', async (t) => {
   const body = ({ withLock }, _, path) =>
     withLock(path, () => withLock(path, () => 'ran')).catch(String);

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { pbkdf2 } from 'node:crypto';
 import { lookup } from 'node:dns/promises';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, unlinkSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { test } from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -281,6 +281,18 @@ test('a lock that is freed just before its wait is cancelled is granted', posix,
     }, 120);
     assert.equal(await withLock(path, () => 'ran', 150), 'ran');
   }
+});
+
+test('an aborted wait does not bring back a deleted lock file', posix, async (t) => {
+  const path = lockPath(t);
+  await holder(t, path);
+  const controller = new AbortController();
+  const { granted } = await pendingLock(path, { signal: controller.signal });
+  await asleepOn(path);
+  unlinkSync(path);
+  controller.abort();
+  await assert.rejects(granted, { name: 'AbortError' });
+  assert.equal(existsSync(path), false);
 });
 
 test('a first try that outlasts its timeout still gets a free lock', async (t) => {

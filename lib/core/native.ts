@@ -26,8 +26,8 @@ interface Native {
   start(id: LockId, action: Action, mode: Mode, ticket: number): Status;
   /** The started order's status. It can sleep for it: -1 is without limit. */
   result(id: LockId, milliseconds: number): Status;
-  /** A wait that is cancelled ends with one last try. */
-  cancel(id: LockId): void;
+  /** With `withLastTry`, a wait tries once more before it ends. */
+  cancel(id: LockId, withLastTry: boolean): void;
   /** Frees the id. A path lock is released, and a running order is cancelled and undone. */
   abandon(id: LockId): void;
   /** Which of this thread's path locks stands in this one's way, or -1. */

@@ -70,7 +70,7 @@ export function* finish(caller: Caller, id: LockId, limit: number): Steps<Status
     const isLate = slices > 0 && now() >= limit;
     if (isCancelled && isLate) break;
     if (!isCancelled && (isLate || caller.signal?.aborted)) {
-      native.cancel(id);
+      native.cancel(id, !caller.signal?.aborted);
       isCancelled = true;
       limit = now() + CANCEL_GRACE_MS;
     }

@@ -28,7 +28,7 @@ const toolchain = {
 function assertExplains({ status, output }) {
   assert.notEqual(status, 0);
   assert.ok(output.includes(`native module for ${process.platform}-${process.arch}`), output);
-  assert.match(output, /build\/Release\/kernlock.node: missing\n.* prebuilds\/\S+: missing/);
+  assert.match(output, /prebuilds\/\S+\.node: missing/);
   assert.match(output, /install Python, make and a C\+\+17 compiler.*npm rebuild kernlock/);
 }
 

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
-import { join } from 'node:path';
+import { cpSync } from 'node:fs';
+import { join, relative } from 'node:path';
 import { test } from 'node:test';
+import { nodeFileTrace } from '@vercel/nft';
 import { addMainJob, attempt, devTool, newProject, pack, run } from './support.mjs';
 
 const { tarball, size, files } = pack();
@@ -19,6 +21,14 @@ test('publint passes', () => {
 
 test('attw passes', () => {
   run(project, [devTool('attw'), '--no-definitely-typed', tarball]);
+});
+
+test("a copy of what Vercel's file tracer finds works", async () => {
+  const main = addMainJob(project);
+  const { fileList } = await nodeFileTrace([main], { base: project });
+  const copy = newProject();
+  for (const file of fileList) cpSync(join(project, file), join(copy, file));
+  assert.equal(attempt(copy, ['node', relative(project, main)]).output, '150\n');
 });
 
 function runBundled(format, ...options) {

@@ -25,8 +25,8 @@ const sanitizers = {
     // A cancel reads the pool without its mutex.
     fault: {
       file: 'native/slot.cc',
-      from: 'void Slot::cancel() {\n  os::Exclusive exclusive;',
-      to: 'void Slot::cancel() {\n  auto& exclusive = *reinterpret_cast<os::Exclusive*>(this);',
+      from: 'void Slot::cancel(bool withLastTry) {\n  os::Exclusive exclusive;',
+      to: 'void Slot::cancel(bool withLastTry) {\n  auto& exclusive = *reinterpret_cast<os::Exclusive*>(this);',
     },
   },
 };
