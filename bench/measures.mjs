@@ -69,10 +69,14 @@ export const handoff = (record) => async (entrant) => {
 
 const contention =
   (sample) =>
-  (processes, { ms = 150, place = ({ path }) => path, ...parameters } = {}) =>
+  (processes, { ms = 150, place = ({ path }) => path, warmUpLocks = 0, ...parameters } = {}) =>
   async (entrant) => {
     const runners = await entrant.runners(entrant.quick ? Math.min(processes, 4) : processes);
     const path = place(entrant);
+    for (const runner of warmUpLocks > 0 ? runners : []) {
+      await runner.ask('prepare', { operation: 'withLock' });
+      await runner.ask('repeat', { ms: 0, atLeast: entrant.scaled(warmUpLocks) });
+    }
     return async () => {
       const from = now() + 2000 + processes * 300;
       const task = { ...parameters, path, from, until: from + ms * 1000 };

@@ -124,7 +124,9 @@ const grown = (title, size, start) => ({
 const growth = [
   grown('Paths in turn: a lock', 1000, (count) => free('inTurn', { count })),
   grown('Tasks queued on one path: a task', 10_000, measure.queued),
-  grown('Processes contending: a grant', 3, measure.timePerGrant),
+  grown('Processes contending: a grant', 3, (count) =>
+    measure.timePerGrant(count, { warmUpLocks: 20_000 }),
+  ),
   grown('Locks held in one folder: taking one', 100, (count) => measure.held(count, 'elapsed')),
   grown('Waits in one folder: ending one', 100, (count) => measure.awaited(count, 'elapsed')),
 ];
