@@ -43,6 +43,8 @@ class Lock {
  public:
   virtual ~Lock() = default;
   virtual Status perform(Order order) = 0;
+  // Runs on the calling thread, before a wait goes to another. It never hangs.
+  virtual void expectWait() {}
   // Takes back a grant that nobody is left to receive.
   virtual void undo() = 0;
   virtual bool isHeld() const { return false; }

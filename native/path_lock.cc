@@ -46,6 +46,11 @@ Status PathLock::perform(Order order) {
   return -EINVAL;
 }
 
+// The waiting thread may get no processor until the holder sees the mark and gives way.
+void PathLock::expectWait() {
+  if (file_ != os::kNoFile && local_) guard_.markWaiting(true);
+}
+
 Status PathLock::take(Order order) {
   bool wait = order.action == Action::kWait;
   for (unsigned restarts = 0; wait || restarts < kMostRestarts; restarts++) {

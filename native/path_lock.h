@@ -24,6 +24,7 @@ class PathLock final : public Lock {
   void aim(const Text& paths, unsigned flags, size_t anchor);
 
   Status perform(Order order) override;
+  void expectWait() override;
   void undo() override { release(); }
   bool isHeld() const override { return held_; }
   void addKeysTo(Fingerprint* fingerprint) const override;

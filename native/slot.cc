@@ -20,6 +20,7 @@ Status Slot::runHere(Order order) {
 }
 
 Status Slot::start(Order order, Listener listener) {
+  if (order.action == Action::kWait) lock_->expectWait();
   os::Exclusive exclusive;
   order_ = order;
   order_.receiver = this;
