@@ -79,7 +79,7 @@ const waiting = [
     ['fs-ext', 'fs-native-extensions'],
     measure.handoff('recordSync'),
   ),
-  row("A waiter's p99 behind a hog", KERNEL, measure.waitBehindHog, { share: 0.99, rounds: 3 }),
+  row("A waiter's p99 behind a hog", KERNEL, measure.waitBehindHog, { share: 0.99, rounds: 11 }),
   row('Grants among 2 processes', KERNEL, measure.grantRate(2, { ms: 80 }), rate),
   row('Grants among 16 processes', ['fs-ext', 'os-lock'], measure.grantRate(16), rate),
   row('Grants among 64 processes', ['fs-ext'], measure.grantRate(64, { ms: 250 }), rate),
