@@ -35,7 +35,11 @@ const sanitizers = {
 function reportsIn(output) {
   const starts =
     /^(?=WARNING: \w+Sanitizer|==\d+==ERROR|(?:Direct|Indirect) leak|.*runtime error:)/m;
-  return output.split(starts).filter((part) => starts.test(part) && /\bnative\/\w/.test(part));
+  // What V8 allocates while it runs a callback of ours is not our leak.
+  const culprits = (part) => part.replace(/^(\w+ leak.*?)Execution::Call.*/s, '$1');
+  return output
+    .split(starts)
+    .filter((part) => starts.test(part) && /\bnative\/\w/.test(culprits(part)));
 }
 
 async function run(name, patch) {
