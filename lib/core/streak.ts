@@ -4,7 +4,7 @@ import { Action } from './codes';
 const GAP_MS = 1;
 /** Between holds as brief as this, the lock is free so often that a waiter slips in by itself. */
 const BRIEF_HOLD_MS = 0.05;
-const SLICE_OF_BRIEF_HOLDS_MS = 4;
+const SLICE_OF_BRIEF_HOLDS_MS = 2;
 const SLICE_MS = 0.5;
 /** Giving way to waiters that can't be seen costs a pause, whether or not there are any. */
 const BLIND_AFTER_MS = 8;
