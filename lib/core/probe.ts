@@ -1,11 +1,14 @@
 // Asking who holds a path, which takes nothing and creates nothing.
 import type { Caller } from './caller';
-import { Action, Flag, Mode, type Status } from './codes';
+import { Action, Flag, Mode, Status } from './codes';
+import { statusError } from './errors';
 import { native, type LockId } from './native';
 import { discard, isUnanswered, perform } from './orders';
-import { spellings } from './paths';
+import { checkPermission, spellings } from './paths';
 import type { Steps } from './steps';
 import { folderOf, isInLocalFolder } from './targets';
+
+type Examine<Result> = (status: Status, id: LockId) => Steps<Result>;
 
 /**
  * Gives what `examine` makes of the answer, while the file is still open under `id`. It remembers
@@ -15,7 +18,7 @@ export function* probe<Result>(
   caller: Caller,
   path: string,
   anchor: number,
-  examine: (status: Status, id: LockId) => Steps<Result>,
+  examine: Examine<Result>,
 ): Steps<Result> {
   const id = native.aim(-1, spellings(path), Flag.MustExist, anchor);
   try {
@@ -26,4 +29,18 @@ export function* probe<Result>(
   } finally {
     discard(id);
   }
+}
+
+/** For a user's question about a lock: it throws unless the answer is free, busy or `CannotTell`. */
+export function probeLock<Result>(
+  caller: Caller,
+  path: string,
+  anchor: number,
+  examine: Examine<Result>,
+): Steps<Result> {
+  checkPermission('fs.read', path, caller.path);
+  return probe(caller, path, anchor, (status, id) => {
+    if (status < Status.Ok || status > Status.CannotTell) throw statusError(status, caller.path);
+    return examine(status, id);
+  });
 }

@@ -1,12 +1,10 @@
 import {
-  checkPermission,
   isAlive,
   isInLocalFolder,
   localOnlyOption,
   native,
-  probe,
+  probeLock,
   Status,
-  statusError,
   type Caller,
   type LockId,
   type Steps,
@@ -18,7 +16,6 @@ import { listedLocks } from './kernel-table';
 import { findRecords, latestHolder, recordPaths } from './record-files';
 
 function* gather(caller: Caller, file: string, status: Status, id: LockId): Steps<LockState> {
-  if (status < Status.Ok || status > Status.CannotTell) throw statusError(status, caller.path);
   const disk = new Disk(caller, native.isLocal(id) || isInLocalFolder(file));
   const records = yield* findRecords(disk, yield* recordPaths(disk, file));
   const live = records.filter(({ isLive }) => isLive);
@@ -47,6 +44,5 @@ function* gather(caller: Caller, file: string, status: Status, id: LockId): Step
 
 /** Asks the name guard, the kernel and the records. `file` is absolute. */
 export function inspect(caller: Caller, file: string, anchor: number): Steps<LockState> {
-  checkPermission('fs.read', file, caller.path);
-  return probe(caller, file, anchor, (status, id) => gather(caller, file, status, id));
+  return probeLock(caller, file, anchor, (status, id) => gather(caller, file, status, id));
 }

@@ -3,14 +3,12 @@ import { dirname, sep } from 'node:path';
 import { acquire } from '../acquire';
 import {
   Caller,
-  checkPermission,
   codeOf,
   done,
   isInLocalFolder,
   isWindows,
-  probe,
+  probeLock,
   Status,
-  statusError,
   type Steps,
 } from '../core';
 import { Disk } from '../disk';
@@ -63,10 +61,8 @@ export function* takeOnDisk(place: Place, timeout: number, sync: boolean): Steps
 
 export function* isHeldOnDisk(caller: Caller, place: Place): Steps<boolean> {
   const request = requestFor(place, 0);
-  checkPermission('fs.read', request.file, caller.path);
-  const status = yield* probe(caller, request.file, request.anchor, done<Status>);
+  const status = yield* probeLock(caller, request.file, request.anchor, done<Status>);
   if (status === Status.Busy || status === Status.BusyShared) return true;
-  if (status !== Status.Ok && status !== Status.CannotTell) throw statusError(status, caller.path);
   const found = yield* new Disk(caller, isInLocalFolder(request.file)).look(place.directory);
   if (!found && status === Status.Ok) return false;
   const { locked } = yield* stateOf(request, caller.sync);
