@@ -1,11 +1,10 @@
-// Runs test/*.test.mjs. Node 20 takes no glob, and given the folder it would run the fixtures too.
+// Runs the main suite. Node 20 takes no glob, and given the folder it would run the fixtures too.
 import { spawnSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { testFiles } from './test-files.mjs';
 
-const root = new URL('..', import.meta.url);
-const files = readdirSync(new URL('test', root))
-  .filter((name) => name.endsWith('.test.mjs'))
-  .map((name) => `test/${name}`);
+const root = fileURLToPath(new URL('..', import.meta.url));
+const files = testFiles(root).map((file) => `test/${file}`);
 const options = ['--test', '--test-reporter=spec', '--test-concurrency=2', '--test-timeout=300000'];
 const { status } = spawnSync(process.execPath, [...options, ...process.argv.slice(2), ...files], {
   cwd: root,

@@ -1,11 +1,10 @@
-// Runs test/*.test.mjs under Bun's or Deno's own test runner, one file at a time.
+// Runs the main suite under Bun's or Deno's own test runner, one file at a time.
 import { spawnSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
+import { testFiles } from '../test-files.mjs';
 
 const TIME_LIMIT_MS = 5 * 60_000;
 /** These test the repository, or programs that are written for Node. */
-const NODE_ONLY = /^(examples|manual|migrating|prebuilds)\./;
+const NODE_ONLY = /^(docs\/|system\/prebuilds\.)/;
 
 // Neither has Node's mock timers.
 const COMMON_GAPS = [/under fake timers/, /stopImmediatePropagation/, /when a worker ends/];
@@ -40,7 +39,7 @@ const runners = {
     // Deno can't unref standard input, so a helper process that has read it never ends by itself.
     // Nor has it process.setgroups, which the tests of other users' files need.
     // The test of surroundings that replaces the clocks does not end there.
-    leftOut: /^(drop-in-endings|files|scale|surroundings)\./,
+    leftOut: /\/(endings|files|scale|surroundings)\./,
   },
 };
 
@@ -66,8 +65,8 @@ export function runUnderOwnRunner(name, { words: [program], env }, cwd) {
       console.log(`     ${isKnown(test) ? 'known gap' : 'failed'}: ${test}`);
     return passed;
   };
-  return readdirSync(join(cwd, 'test'))
-    .filter((file) => file.endsWith('.test.mjs') && !NODE_ONLY.test(file) && !leftOut?.test(file))
+  return testFiles(cwd)
+    .filter((file) => !NODE_ONLY.test(file) && !leftOut?.test(file))
     .map(runFile)
     .every(Boolean);
 }

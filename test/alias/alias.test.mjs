@@ -5,7 +5,10 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { root, scratch, start, unlessPosix } from '../support/index.mjs';
+import { scratch } from '../support/files.mjs';
+import { root } from '../support/paths.mjs';
+import { start } from '../support/processes.mjs';
+import { unlessPosix } from '../support/skips.mjs';
 
 const ALIAS = join(root, 'packages/kernlock-proper-lockfile');
 const manifest = (folder) => JSON.parse(fs.readFileSync(join(folder, 'package.json'), 'utf8'));

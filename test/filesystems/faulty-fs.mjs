@@ -3,7 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
-import { actor, afterTest, scratch, start } from '../support/index.mjs';
+import { actor } from '../support/actors.mjs';
+import { afterTest } from '../support/clean-up.mjs';
+import { scratch } from '../support/files.mjs';
+import { start } from '../support/processes.mjs';
 
 const faultNumbers = { ...constants.errno, none: 0, hang: -1, slow: -2 };
 

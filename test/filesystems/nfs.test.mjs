@@ -6,7 +6,9 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { flock, inspect, lock, lockf, lockSync, tryLock, tryLockSync, withLock } from 'kernlock';
-import { actor, afterTest, scratch } from '../support/index.mjs';
+import { actor } from '../support/actors.mjs';
+import { afterTest } from '../support/clean-up.mjs';
+import { scratch } from '../support/files.mjs';
 
 const versions = ['v4.2', 'v3'];
 const on = (mount, name) => join('/run/mounts', mount, name);

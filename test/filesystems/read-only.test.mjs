@@ -4,7 +4,9 @@ import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { inspect, lock, tryLock, withLock } from 'kernlock';
-import { afterTest, holder, scratch } from '../support/index.mjs';
+import { afterTest } from '../support/clean-up.mjs';
+import { scratch } from '../support/files.mjs';
+import { holder } from '../support/locks.mjs';
 
 /** One folder that holds job.lock, and a read-only mount of it. */
 function twoViews(t) {

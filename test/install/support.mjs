@@ -13,7 +13,7 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
-import { root } from '../support/index.mjs';
+import { root } from '../support/paths.mjs';
 
 const home = realpathSync(mkdtempSync(join(tmpdir(), 'kernlock-install-')));
 process.on('exit', () => rmSync(home, { recursive: true, force: true }));

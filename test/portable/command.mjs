@@ -2,9 +2,13 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { tryLock } from 'kernlock';
-import { afterTest, command, holder, root, start, unlessPosix } from '../support/index.mjs';
-import { test, unlessWindows } from './suite.mjs';
-import { becomesFree, lockPath } from './support.mjs';
+import { afterTest } from '../support/clean-up.mjs';
+import { lockPath } from '../support/files.mjs';
+import { becomesFree, holder } from '../support/locks.mjs';
+import { command, root } from '../support/paths.mjs';
+import { start } from '../support/processes.mjs';
+import { unlessPosix, unlessWindows } from '../support/skips.mjs';
+import { test } from './suite.mjs';
 
 const kernlock = (t, ...args) => start(t, process.execPath, [command, ...args]);
 const exitCode = async (program) => (await program.ended).code;

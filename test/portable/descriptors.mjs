@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { closeSync, fstatSync, openSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { flock, flockSync, lockf, lockfSync, tryLock } from 'kernlock';
-import { afterTest, holder } from '../support/index.mjs';
+import { afterTest } from '../support/clean-up.mjs';
+import { lockPath } from '../support/files.mjs';
+import { holder } from '../support/locks.mjs';
 import { test } from './suite.mjs';
-import { lockPath } from './support.mjs';
 
 const busy = { code: 'ELOCKED' };
 const noWait = { timeout: 0 };

@@ -4,9 +4,13 @@ import { readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import * as kernlock from 'kernlock';
-import { actor, afterTest, holder, root, scratch, unlessPosix } from '../support/index.mjs';
+import { actor } from '../support/actors.mjs';
+import { afterTest } from '../support/clean-up.mjs';
+import { lockPath, scratch } from '../support/files.mjs';
+import { becomesFree, holder, pendingLock } from '../support/locks.mjs';
+import { root } from '../support/paths.mjs';
+import { unlessPosix } from '../support/skips.mjs';
 import { test } from './suite.mjs';
-import { becomesFree, lockPath, waiting } from './support.mjs';
 
 const { inspect, inspectSync, lock, lockSync, tryLock, tryLockSync, withLock, withLockSync } =
   kernlock;
@@ -61,9 +65,9 @@ test('tasks of one process go in order of asking', async (t) => {
 test('a killed holder frees the lock for a waiter, who learns who died', async (t) => {
   const path = lockPath(t);
   const other = await holder(t, path, { label: 'backup' });
-  const { outcome } = await waiting(path, { label: 'next' });
+  const { granted } = await pendingLock(path, { label: 'next' });
   await other.kill();
-  const held = await outcome;
+  const held = await granted;
   await held.release();
   assert.equal(held.abandoned?.label, 'backup');
   assert.deepEqual(readdirSync(dirname(path)), ['job.lock']);
@@ -77,9 +81,9 @@ test('tries, timeouts and aborts end without the lock, and leave nothing held', 
   await assert.rejects(withLock(path, assert.fail, 100), { code: 'ELOCKED' });
   assert.throws(() => lockSync(path, 100), { code: 'ELOCKED' });
   const controller = new AbortController();
-  const { outcome } = await waiting(path, { signal: controller.signal });
+  const { granted } = await pendingLock(path, { signal: controller.signal });
   controller.abort(new Error('enough'));
-  await assert.rejects(outcome, /enough/);
+  await assert.rejects(granted, /enough/);
   await other.release();
   await holder(t, path, { timeout: 30_000 });
 });
@@ -114,9 +118,9 @@ test('readers share the lock and keep a writer out', async (t) => {
   await (await lock(path, { shared: true, timeout: 0 })).release();
   const { locked, shared } = await inspect(path);
   assert.deepEqual({ locked, shared }, { locked: true, shared: true });
-  const { outcome } = await waiting(path);
+  const { granted } = await pendingLock(path);
   await other.release();
-  await (await outcome).release();
+  await (await granted).release();
 });
 
 test('inspect and ELOCKED name a labelled holder', async (t) => {
@@ -140,9 +144,9 @@ test('deleting the file admits no second holder', { skip: unlessPosix }, async (
   const path = lockPath(t);
   const other = await holder(t, path);
   rmSync(path);
-  const { outcome } = await waiting(path);
+  const { granted } = await pendingLock(path);
   await other.release();
-  await (await outcome).release();
+  await (await granted).release();
 });
 
 test('what cannot be locked fails at once with its cause', async (t) => {

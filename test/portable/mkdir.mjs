@@ -14,9 +14,9 @@ import { dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { tryLock, withLockSync } from 'kernlock';
 import dropIn from 'kernlock/proper-lockfile';
-import { holder } from '../support/index.mjs';
+import { lockPath } from '../support/files.mjs';
+import { becomesFree, holder, pendingLock } from '../support/locks.mjs';
 import { test } from './suite.mjs';
-import { becomesFree, lockPath, waiting } from './support.mjs';
 
 const bridged = { legacyMkdir: true };
 
@@ -35,9 +35,9 @@ test('the bridge shows old code a directory with a pid, and removes all it made'
 test('the bridge waits for a directory that old code made', async (t) => {
   const path = lockPath(t);
   mkdirSync(path);
-  const { outcome } = await waiting(path, bridged);
+  const { granted } = await pendingLock(path, bridged);
   rmdirSync(path);
-  await (await outcome).release();
+  await (await granted).release();
 });
 
 test('the bridge takes over from a killed holder', async (t) => {

@@ -2,8 +2,6 @@
 const TIME_LIMIT_MS = 120_000;
 const tests = [];
 
-export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
-
 export function test(name, ...rest) {
   tests.push({ name, body: rest.at(-1), skip: rest.length > 1 && rest[0].skip });
 }

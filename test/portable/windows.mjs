@@ -3,9 +3,12 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, renameSync, unlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { inspect, tryLock } from 'kernlock';
-import { command, holder, scratch, start } from '../support/index.mjs';
-import { test, unlessWindows } from './suite.mjs';
-import { becomesFree, lockPath } from './support.mjs';
+import { lockPath, scratch } from '../support/files.mjs';
+import { becomesFree, holder } from '../support/locks.mjs';
+import { command } from '../support/paths.mjs';
+import { start } from '../support/processes.mjs';
+import { unlessWindows } from '../support/skips.mjs';
+import { test } from './suite.mjs';
 
 test('long and non-ASCII paths work', async (t) => {
   const folder = join(scratch(t), ...Array(4).fill(`Größe 日本語 ${'x'.repeat(80)}`));

@@ -2,7 +2,7 @@
 // Looks for two holders at once. journal.mjs says how, and why what it finds is real.
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
-import { root } from '../support/index.mjs';
+import { root } from '../support/paths.mjs';
 import { runRound } from './round.mjs';
 import { buildVariant } from './variant.mjs';
 

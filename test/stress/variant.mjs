@@ -6,7 +6,7 @@ import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { root } from '../support/index.mjs';
+import { root } from '../support/paths.mjs';
 
 const require = createRequire(import.meta.url);
 const objects = join(root, '.cache/variants/objects');

@@ -1,4 +1,4 @@
-// The far side of actor() in index.mjs.
+// The far side of actor() in actors.mjs.
 const { writeSync } = require('node:fs');
 const { createInterface } = require('node:readline');
 const { runInThisContext } = require('node:vm');

@@ -1,0 +1,69 @@
+import assert from 'node:assert/strict';
+import { readdirSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { describe, test } from 'node:test';
+import { inspect } from 'kernlock';
+import { cli, KERNLOCK } from '../support/command.mjs';
+import { lockPath, scratch } from '../support/files.mjs';
+import { holder } from '../support/locks.mjs';
+import { started } from '../support/processes.mjs';
+
+const status = (...args) => cli(['status', ...args]);
+
+describe('kernlock status', { concurrency: 4 }, () => {
+  test('is 0 for a free lock, and creates nothing', async (t) => {
+    const path = lockPath(t);
+    const { code, stdout } = await status(path);
+    assert.equal(code, 0);
+    assert.match(stdout, /free/);
+    assert.deepEqual(readdirSync(dirname(path)), []);
+  });
+
+  test('is 75 for a held lock, and names each holder in safe text', async (t) => {
+    const path = lockPath(t);
+    const readers = await Promise.all(
+      ['one\x1b[2J', 'два\r\u202e'].map((label) => holder(t, path, { label, shared: true })),
+    );
+    const { code, stdout, stderr } = await status(path);
+    assert.deepEqual([code, stderr], [75, '']);
+    assert.match(stdout, new RegExp(`one.*${readers[0].pid}`));
+    assert.match(stdout, new RegExp(`два.*${readers[1].pid}`));
+    assert.doesNotMatch(stdout.replaceAll('\n', ''), /[\p{Cc}\u202e]/u);
+  });
+
+  test("--json prints inspect's result, also in safe text", async (t) => {
+    const path = lockPath(t);
+    await holder(t, path, { label: 'backup\u009b2J' });
+    const { code, stdout } = await status('--json', path);
+    assert.deepEqual([code, JSON.parse(stdout)], [75, await inspect(path)]);
+    assert.doesNotMatch(stdout, /\u009b/);
+  });
+
+  test('is 0 after a crash, and names who died with the lock', async (t) => {
+    const path = lockPath(t);
+    const other = await holder(t, path, { label: 'publisher' });
+    await other.kill();
+    const { code, stdout } = await status(path);
+    assert.equal(code, 0);
+    assert.match(stdout, new RegExp(`publisher.*${other.pid}`));
+  });
+
+  test("is 69, with the cause, when it can't tell", async (t) => {
+    const { code, stderr } = await status(scratch(t));
+    assert.equal(code, 69);
+    assert.match(stderr, /EISDIR.*--legacy-mkdir/);
+  });
+
+  test('keeps its exit code when nobody reads its output', async (t) => {
+    const path = lockPath(t);
+    await holder(t, path, { label: 'backup' });
+    const asker = started(t, [...KERNLOCK, 'status', path]);
+    asker.child.stdout.destroy();
+    assert.deepEqual([await asker.errorLine(), (await asker.ended).code], [undefined, 75]);
+  });
+
+  test('is 64 without exactly one FILE, or with an unknown flag', async () => {
+    for (const args of [[], [''], ['a', 'b'], ['--jsno', 'a']])
+      assert.equal((await status(...args)).code, 64, args.join(' '));
+  });
+});

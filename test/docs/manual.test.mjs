@@ -1,0 +1,100 @@
+// Runs and type-checks the snippets of the README and the library's reference.
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { transformSync } from 'esbuild';
+import { scratch } from '../support/files.mjs';
+import { command, root } from '../support/paths.mjs';
+import { unlessPosix } from '../support/skips.mjs';
+
+const PAGES = ['README.md', 'docs/library.md'];
+
+function snippets(language) {
+  const fence = new RegExp(`^\`\`\`(?:${language})\\r?\\n(.*?)^\`\`\``, 'gms');
+  return PAGES.flatMap((page) =>
+    Array.from(readFileSync(join(root, page), 'utf8').matchAll(fence), ([, code]) => code),
+  );
+}
+
+/** A folder in which kernlock is installed. */
+function project(t) {
+  const folder = scratch(t);
+  mkdirSync(join(folder, 'node_modules'));
+  symlinkSync(root, join(folder, 'node_modules/kernlock'), 'junction');
+  return folder;
+}
+
+function assertSucceeds(program, args, options) {
+  const { status, stdout, stderr } = spawnSync(program, args, { encoding: 'utf8', ...options });
+  assert.equal(status, 0, `${args.join(' ')}\n${stdout}${stderr}`);
+  return stdout;
+}
+
+test('every JavaScript and TypeScript snippet runs', (t) => {
+  const cwd = project(t);
+  const all = snippets('js|ts');
+  assert.ok(all.length >= 5);
+  for (const [index, source] of all.entries()) {
+    const { code } = transformSync(source, { loader: 'ts', target: 'node20' });
+    writeFileSync(join(cwd, `${index}.mjs`), code);
+    assertSucceeds(process.execPath, [`${index}.mjs`], { cwd });
+  }
+});
+
+test('the snippets type-check, and wrong calls do not', (t) => {
+  const cwd = project(t);
+  const wrong = `import { flock, lockSync, tryLock, withLock } from 'kernlock';
+    import lockfile, { check, type LockOptions } from 'kernlock/proper-lockfile';
+    const options: LockOptions = { retries: { retries: 3 } };
+    const release: () => Promise<void> = await lockfile('a', options);
+    const held: boolean = await check('a');
+    const count: number = await withLock('a', async () => 1, 500);
+    // @ts-expect-error It may be null.
+    (await tryLock('a')).release();
+    // @ts-expect-error Not a number.
+    lockSync('a', { timeout: '5s' });
+    // @ts-expect-error Not a mode.
+    await flock(3, 'ex');`;
+  const files = [...snippets('js|ts'), wrong].map((code, index) => {
+    writeFileSync(join(cwd, `${index}.mts`), code);
+    return `${index}.mts`;
+  });
+  const types = ['--types', 'node', '--typeRoots', join(root, 'node_modules/@types')];
+  const flags = ['--noEmit', '--strict', '--module', 'nodenext', '--target', 'es2022', ...types];
+  const tsc = join(root, 'node_modules/typescript/bin/tsc');
+  assertSucceeds(process.execPath, [tsc, ...flags, ...files], { cwd });
+});
+
+test("the README's command lines run", { skip: unlessPosix }, (t) => {
+  const cwd = scratch(t);
+  symlinkSync(command, join(cwd, 'kernlock'));
+  writeFileSync(join(cwd, 'backup.sh'), '#!/bin/sh\necho ran\n', { mode: 0o755 });
+  const env = { PATH: [cwd, dirname(process.execPath)].join(delimiter) };
+  const lines = snippets('sh').flatMap((code) => code.match(/^kernlock .*/gm) ?? []);
+  const output = lines.map((line) => assertSucceeds('/bin/sh', ['-c', line], { cwd, env }));
+  assert.deepEqual(output, ['ran\n', 'free\n']);
+});
+
+test('every link between the pages leads to a file', () => {
+  const pages = readdirSync(join(root, 'docs')).filter((name) => name.endsWith('.md'));
+  for (const page of ['README.md', 'CHANGELOG.md', ...pages.map((name) => `docs/${name}`)]) {
+    const text = readFileSync(join(root, page), 'utf8');
+    for (const [, link] of text.matchAll(/\]\((?!https?:|#)([^)#]+)/g)) {
+      assert.ok(existsSync(join(root, dirname(page), link)), `${page} links to ${link}`);
+    }
+  }
+});
+
+test('the demo loses no update when a holder is killed', () => {
+  const output = assertSucceeds(process.execPath, [join(root, 'examples/demo.mjs')]);
+  assert.match(output, /reads 1000: 0 updates lost/);
+});

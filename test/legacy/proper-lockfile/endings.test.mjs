@@ -1,0 +1,99 @@
+// How a lock ends without a release, in the drop-in and in proper-lockfile itself.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { memfs } from 'memfs';
+import { actor } from '../../support/actors.mjs';
+import { beside, dataFile, HOUR } from '../../support/files.mjs';
+import { oldDirectory } from '../../support/legacy.mjs';
+import { againstBoth, client } from '../../support/proper-lockfile.mjs';
+import { unlessPosix } from '../../support/skips.mjs';
+import { until } from '../../support/until.mjs';
+
+const skip = unlessPosix;
+
+function scenarios({ library, lockfile: { lock, check } }) {
+  for (const change of ['removed', 'replaced']) {
+    test(`a holder whose directory is ${change} is told`, async (t) => {
+      const file = dataFile(t);
+      const other = await client(t, library, file, { update: 1000 });
+      fs.rmdirSync(`${file}.lock`);
+      if (change === 'replaced') oldDirectory(`${file}.lock`, { age: HOUR });
+      assert.equal(await other.line(), 'ECOMPROMISED');
+      assert.equal(await other.release(), 'ERELEASED');
+      await other.ended;
+      assert.deepEqual(beside(file), change === 'replaced' ? ['data', 'data.lock'] : ['data']);
+    });
+  }
+
+  test('in-memory file systems are apart, and copies of one are together', async () => {
+    const [one, other] = [1, 2].map(() => memfs({ '/shared': '' }).fs);
+    const tries = await Promise.allSettled(
+      [one, { ...one }, other].map((disk) => lock('/shared', { fs: disk, onCompromised() {} })),
+    );
+    assert.deepEqual(
+      tries.map(({ reason }) => reason?.code),
+      [undefined, 'ELOCKED', undefined],
+    );
+  });
+
+  test('an in-memory directory is kept fresh, and its replacement is told', async () => {
+    const memory = memfs({ '/data': '' }).fs;
+    let told;
+    await lock('/data', { fs: memory, update: 1000, onCompromised: (error) => (told = error) });
+    const { mtimeMs } = memory.statSync('/data.lock');
+    await until(() => memory.statSync('/data.lock').mtimeMs !== mtimeMs);
+    await sleep(50);
+    memory.rmdirSync('/data.lock');
+    memory.mkdirSync('/data.lock');
+    memory.utimesSync('/data.lock', 1, 1);
+    await until(() => told);
+    assert.equal(told.code, 'ECOMPROMISED');
+    assert.ok(memory.existsSync('/data.lock'));
+  });
+
+  for (const ending of ['', 'process.exit(3)', 'throw 1']) {
+    test(`an end by ${ending || 'itself'} leaves nothing, after the exit listeners`, async (t) => {
+      const file = dataFile(t);
+      const body = `(_, { say, require }, library, file) =>
+        require(library).lock(file).then(() => {
+          process.on('exit', () => say(require('node:fs').existsSync(file + '.lock')));
+          ${ending}
+        })`;
+      const other = actor(t, body, [library, file], { stdio: ['pipe', 'pipe', 'ignore'] });
+      assert.equal(await other.line(), 'true');
+      await other.ended;
+      assert.deepEqual(beside(file), ['data']);
+    });
+  }
+
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+    test(`${signal} still kills the process, and nothing is left`, { skip }, async (t) => {
+      const file = dataFile(t);
+      const other = await client(t, library, file);
+      assert.deepEqual(await other.kill(signal), { code: null, signal });
+      assert.deepEqual(beside(file), ['data']);
+    });
+  }
+
+  test('a signal that the program handles leaves the lock held', { skip }, async (t) => {
+    const file = dataFile(t);
+    const other = actor(
+      t,
+      async (_, { say, heard, require }, library, file) => {
+        await require(library).lock(file);
+        process.on('SIGTERM', () => setImmediate(say, 'handled'));
+        say('held');
+        await heard();
+      },
+      [library, file],
+    );
+    await other.line();
+    other.child.kill('SIGTERM');
+    assert.equal(await other.line(), 'handled');
+    assert.equal(await check(file, { stale: HOUR }), true);
+  });
+}
+
+againstBoth(scenarios);

@@ -1,0 +1,131 @@
+// Everyone gets a turn.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { lock, tryLock, withLock } from 'kernlock';
+import { actor, outcome } from '../support/actors.mjs';
+import { times } from '../support/callbacks.mjs';
+import { lockPath } from '../support/files.mjs';
+import { holder, pendingLock } from '../support/locks.mjs';
+import { start } from '../support/processes.mjs';
+import { unlessInstalled } from '../support/skips.mjs';
+
+const inOrder = times(200, (index) => index);
+
+function askInOrder(path) {
+  const entered = [];
+  const all = inOrder.map((index) =>
+    withLock(path, () => entered.push(index), { shared: index % 5 > 1 }),
+  );
+  return Promise.all(all).then(() => entered);
+}
+
+test('tasks enter in order of asking, from the first use of a folder', async (t) => {
+  assert.deepEqual(await askInOrder(lockPath(t)), inOrder);
+});
+
+test('tasks enter in order of asking, behind another process', async (t) => {
+  const path = lockPath(t);
+  const other = await holder(t, path);
+  const { granted } = await pendingLock(path);
+  const entered = askInOrder(path);
+  await other.release();
+  await (await granted).release();
+  assert.deepEqual(await entered, inOrder);
+});
+
+test('a task that locks again at once goes to the back', async (t) => {
+  const path = lockPath(t);
+  let order = '';
+  const loop = async (name) => {
+    for (let round = 0; round < 100; round++) await withLock(path, () => (order += name));
+  };
+  await Promise.all(['a', 'b', 'c'].map(loop));
+  assert.equal(order, 'abc'.repeat(100));
+});
+
+test('a new reader does not overtake a writer that waits in its process', async (t) => {
+  const path = lockPath(t);
+  const reader = await lock(path, { shared: true });
+  const { granted } = await pendingLock(path);
+  assert.equal(await tryLock(path, { shared: true }), null);
+  await reader.release();
+  await (await granted).release();
+});
+
+test('a refused try holds up nobody behind it, even late in a busy turn', async (t) => {
+  const path = lockPath(t);
+  const readers = [await lock(path, { shared: true }), await lock(path, { shared: true })];
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+  const [writer, reader] = await Promise.all([tryLock(path), tryLock(path, { shared: true })]);
+  assert.deepEqual([writer, reader?.path], [null, path]);
+  for (const held of [...readers, reader]) await held.release();
+});
+
+for (const [loop, step] of Object.entries({
+  'one path': 'await withLock(path, () => {})',
+  'many paths': 'await withLock(path + (round % 50), () => {})',
+  'shared locks beside a reader': 'await withLock(`${path}.read`, () => {}, { shared: true })',
+  'tries that another process refuses': 'await tryLock(`${path}.busy`)',
+  'tries that its own process refuses': 'await tryLock(`${path}.read`)',
+  'descriptor locks': "await flock(fd, 'exclusive')",
+})) {
+  test(`a tight loop over ${loop} lets timers and I/O run`, async (t) => {
+    const path = lockPath(t);
+    await holder(t, `${path}.busy`);
+    const body = `async ({ flock, lock, tryLock, withLock }, { require }, path) => {
+      const fs = require('node:fs');
+      const fd = fs.openSync(path, 'w');
+      await lock(path + '.read', { shared: true });
+      let round = 0;
+      for (; round < 100; round++) ${step};
+      const ran = [];
+      setTimeout(() => fs.stat(path, () => ran.push('timer', 'I/O')), 10);
+      for (const end = Date.now() + 5000; ran.length === 0 && Date.now() < end; round++) ${step};
+      return ran;
+    }`;
+    assert.deepEqual(await outcome(t, body, [path]), ['timer', 'I/O']);
+  });
+}
+
+/** A process that holds the lock nearly all the time. It appends a byte to a file in each hold. */
+async function hog(t, path, call) {
+  const body = `async (kernlock, { say, require }, path) => {
+    const fs = require('node:fs');
+    const fd = fs.openSync(path + '.holds', 'a');
+    const hold = () => {
+      fs.writeSync(fd, '.');
+      for (const end = performance.now() + 1; performance.now() < end; );
+    };
+    await kernlock.${call}(path, () => say('looping'));
+    for (;;) ${call === 'withLock' ? 'await' : ''} kernlock.${call}(path, hold);
+  }`;
+  await actor(t, body, [path]).line();
+}
+
+// The hog's holds are the clock, and the worst quarter of the waits is put down to the scheduler.
+for (const call of ['withLock', 'withLockSync']) {
+  test(`a process that loops on ${call} lets a waiting process in within a few holds`, async (t) => {
+    const path = lockPath(t);
+    await hog(t, path, call);
+    const body = async ({ withLock }, { require }, path) => {
+      const holds = () => require('node:fs').statSync(`${path}.holds`).size;
+      // A waiter that the scheduler runs the moment it is woken would need no help from the hog.
+      require('node:child_process').spawnSync('chrt', ['-a', '-b', '-p', '0', `${process.pid}`]);
+      const overtaken = [];
+      while (overtaken.length < 21) {
+        for (const seen = holds(); holds() === seen;) await new Promise(setImmediate);
+        const before = holds();
+        overtaken.push((await withLock(path, holds)) - before);
+      }
+      return overtaken.sort((one, other) => one - other)[15];
+    };
+    const overtaken = await outcome(t, body, [path]);
+    assert.ok(overtaken <= 10, `overtaken ${overtaken} times`);
+  });
+}
+
+test('a process that loops lets flock(1) in', { skip: unlessInstalled('flock') }, async (t) => {
+  const path = lockPath(t);
+  await hog(t, path, 'withLock');
+  assert.equal((await start(t, 'flock', ['-w', '30', path, 'true']).ended).code, 0);
+});

@@ -1,0 +1,17 @@
+// What Linux's table of locks says about a file.
+import { readFileSync, statSync } from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
+import { until } from './until.mjs';
+
+/** The lines of /proc/locks about a file. One that has `->` is a wait. */
+export function kernelLocks(path) {
+  const { ino } = statSync(path, { bigint: true });
+  const lines = readFileSync('/proc/locks', 'utf8').split('\n');
+  return lines.filter((line) => line.includes(`:${ino} `));
+}
+
+/** Resolves when that many threads sleep in the kernel for the file. Only Linux can tell. */
+export function asleepOn(path, count = 1) {
+  if (process.platform !== 'linux') return delay(100);
+  return until(() => kernelLocks(path).filter((line) => line.includes('->')).length >= count);
+}

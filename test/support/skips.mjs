@@ -1,0 +1,12 @@
+// Values for a test's `skip` option: false, or the reason.
+import { spawnSync } from 'node:child_process';
+
+export const unlessLinux = process.platform !== 'linux' && 'needs Linux';
+export const unlessPosix = process.platform === 'win32' && 'needs POSIX signals and files';
+export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
+export const unlessRoot = process.getuid?.() !== 0 && 'needs root, to act as a second user';
+
+export const unlessInstalled = (program) =>
+  spawnSync(program, ['--version']).error !== undefined && `needs ${program} on the PATH`;
+
+export const unlessPhp = unlessPosix || unlessInstalled('php');
