@@ -1,13 +1,11 @@
-// Everyone gets a turn.
+// The tasks and timers of one process all get a turn.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { lock, tryLock, withLock } from 'kernlock';
-import { actor, outcome } from '../support/actors.mjs';
+import { outcome } from '../support/actors.mjs';
 import { times } from '../support/callbacks.mjs';
 import { lockPath } from '../support/files.mjs';
 import { holder, pendingLock } from '../support/locks.mjs';
-import { start } from '../support/processes.mjs';
-import { unlessInstalled } from '../support/skips.mjs';
 
 const inOrder = times(200, (index) => index);
 
@@ -86,46 +84,3 @@ for (const [loop, step] of Object.entries({
     assert.deepEqual(await outcome(t, body, [path]), ['timer', 'I/O']);
   });
 }
-
-/** A process that holds the lock nearly all the time. It appends a byte to a file in each hold. */
-async function hog(t, path, call) {
-  const body = `async (kernlock, { say, require }, path) => {
-    const fs = require('node:fs');
-    const fd = fs.openSync(path + '.holds', 'a');
-    const hold = () => {
-      fs.writeSync(fd, '.');
-      for (const end = performance.now() + 1; performance.now() < end; );
-    };
-    await kernlock.${call}(path, () => say('looping'));
-    for (;;) ${call === 'withLock' ? 'await' : ''} kernlock.${call}(path, hold);
-  }`;
-  await actor(t, body, [path]).line();
-}
-
-// The hog's holds are the clock, and the worst quarter of the waits is put down to the scheduler.
-for (const call of ['withLock', 'withLockSync']) {
-  test(`a process that loops on ${call} lets a waiting process in within a few holds`, async (t) => {
-    const path = lockPath(t);
-    await hog(t, path, call);
-    const body = async ({ withLock }, { require }, path) => {
-      const holds = () => require('node:fs').statSync(`${path}.holds`).size;
-      // A waiter that the scheduler runs the moment it is woken would need no help from the hog.
-      require('node:child_process').spawnSync('chrt', ['-a', '-b', '-p', '0', `${process.pid}`]);
-      const overtaken = [];
-      while (overtaken.length < 21) {
-        for (const seen = holds(); holds() === seen;) await new Promise(setImmediate);
-        const before = holds();
-        overtaken.push((await withLock(path, holds)) - before);
-      }
-      return overtaken.sort((one, other) => one - other)[15];
-    };
-    const overtaken = await outcome(t, body, [path]);
-    assert.ok(overtaken <= 10, `overtaken ${overtaken} times`);
-  });
-}
-
-test('a process that loops lets flock(1) in', { skip: unlessInstalled('flock') }, async (t) => {
-  const path = lockPath(t);
-  await hog(t, path, 'withLock');
-  assert.equal((await start(t, 'flock', ['-w', '30', path, 'true']).ended).code, 0);
-});

@@ -7,12 +7,20 @@ import { start } from './processes.mjs';
 /**
  * Runs a function in a new process, as `body(kernlock, { say, heard, require }, ...args)`. It is
  * sent as text, so it can't see the variables around it. `heard()` gives the next line sent to it.
+ * `through` is a command that starts it, such as `['nice']`.
  */
 export function actor(t, body, args = [], options = {}) {
   const script = join(root, 'test/support/actor.cjs');
-  const { execArgv = [], ...rest } = options;
-  const words = [...execArgv, script, body.toString(), JSON.stringify(args)];
-  return start(t, process.execPath, words, rest);
+  const { execArgv = [], through = [], ...rest } = options;
+  const [program, ...words] = [
+    ...through,
+    process.execPath,
+    ...execArgv,
+    script,
+    body.toString(),
+    JSON.stringify(args),
+  ];
+  return start(t, program, words, rest);
 }
 
 /** The text of a body that says what `body` returns, as JSON. */
@@ -32,8 +40,5 @@ export const outcome = (t, body, args, options) =>
   reportOf(actor(t, reporting(body), args, options));
 
 /** The same, under `ulimit -n`. */
-export function outcomeWithDescriptors(t, count, body, args) {
-  const words = [join(root, 'test/support/actor.cjs'), reporting(body), JSON.stringify(args)];
-  const script = `ulimit -n ${count} && exec "$0" "$@"`;
-  return reportOf(start(t, 'sh', ['-c', script, process.execPath, ...words]));
-}
+export const outcomeWithDescriptors = (t, count, body, args) =>
+  outcome(t, body, args, { through: ['sh', '-c', `ulimit -n ${count} && exec "$0" "$@"`] });
