@@ -1,4 +1,5 @@
-// The two faults of a shell mkdir lock, and their absence among kernlock holders.
+// A shell mkdir lock has two faults: two runs that clear a stale directory together both enter, and
+// a robbed holder removes its successor's directory. kernlock's holders have neither.
 import assert from 'node:assert/strict';
 import { existsSync, rmSync } from 'node:fs';
 import { test } from 'node:test';
@@ -14,17 +15,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 const skip = unlessPosix;
 const STALE = { staleMs: 3 * HOUR };
 
-test('old code: two runs that reclaim together both enter', { skip }, async (t) => {
-  const path = lockPath(t);
-  oldDirectory(path, { age: 4 * HOUR });
-  const runs = [await shell(t, path, 'pause'), await shell(t, path, 'pause')];
-  for (const run of runs) {
-    run.say();
-    assert.equal(await run.line(), 'held');
-  }
-});
-
-test("kernlock: of many that find one dead holder's directory, exactly one enters", async (t) => {
+test("of many that find one dead holder's directory, exactly one enters", async (t) => {
   const path = lockPath(t);
   const rivals = Array.from({ length: 5 }, () =>
     actor(
@@ -63,40 +54,27 @@ test("kernlock: of many that find one dead holder's directory, exactly one enter
   }
 });
 
-test("old code: a robbed holder's trap removes its successor's lock", { skip }, async (t) => {
+test('a paused holder is not robbed, whatever its directory says', { skip }, async (t) => {
   const path = lockPath(t);
-  const slow = await shell(t, path);
+  const slow = await holder(t, path, BRIDGE);
+  slow.child.kill('SIGSTOP');
+  rmSync(`${path}/pid`);
   makeOld(path, 4 * HOUR);
-  assert.equal((await shell(t, path)).said, 'held');
+  assert.equal(await canEnter(path, STALE), false);
+  rmSync(path, { recursive: true });
+  rmSync(`${path}.kernlock`);
+  assert.equal(await canEnter(path, STALE), false);
+  slow.child.kill('SIGCONT');
   await slow.release();
-  assert.equal((await shell(t, path)).said, 'held');
+  assert.equal(await canEnter(path), true);
 });
-
-test(
-  'kernlock: a paused holder is not robbed, whatever its directory says',
-  { skip },
-  async (t) => {
-    const path = lockPath(t);
-    const slow = await holder(t, path, BRIDGE);
-    slow.child.kill('SIGSTOP');
-    rmSync(`${path}/pid`);
-    makeOld(path, 4 * HOUR);
-    assert.equal(await canEnter(path, STALE), false);
-    rmSync(path, { recursive: true });
-    rmSync(`${path}.kernlock`);
-    assert.equal(await canEnter(path, STALE), false);
-    slow.child.kill('SIGCONT');
-    await slow.release();
-    assert.equal(await canEnter(path), true);
-  },
-);
 
 for (const [kind, old, skipKind] of [
   ['PHP', php, unlessPhp],
   ['shell', shell, skip],
 ]) {
   test(
-    `kernlock: a holder robbed by ${kind} code leaves the new directory alone`,
+    `a holder robbed by ${kind} code leaves the new directory alone`,
     { skip: skipKind },
     async (t) => {
       const path = lockPath(t);
