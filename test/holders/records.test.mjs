@@ -35,7 +35,9 @@ test(
     await asleepOn(path);
     other.child.kill('SIGKILL');
     const isOurs = (line) => !line.includes('->') && line.includes(` ${process.pid} `);
-    while (!kernelLocks(path).some(isOurs));
+    // No await here: the abort must come before the event loop hears of the grant.
+    const deadline = performance.now() + 30_000;
+    while (!kernelLocks(path).some(isOurs)) assert.ok(performance.now() < deadline, 'no grant');
     controller.abort();
     await assert.rejects(granted, { name: 'AbortError' });
     assert.equal((await abandonedAt(path))?.label, 'dead');

@@ -1,12 +1,12 @@
 // The bridge and old mkdir code exclude each other.
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import * as kernlock from 'kernlock';
 import { actor } from '../support/actors.mjs';
 import { afterTest } from '../support/clean-up.mjs';
+import { cli } from '../support/command.mjs';
 import { ageOf, beside, HOUR, lockPath, makeOld } from '../support/files.mjs';
 import { BRIDGE, canEnter, crashHolder, oldDirectory, php, shell } from '../support/legacy.mjs';
 import { holder } from '../support/locks.mjs';
@@ -17,7 +17,6 @@ import { until } from '../support/until.mjs';
 
 const { inspect, inspectSync, lock, lockSync, tryLockSync, withLock, withLockSync } = kernlock;
 const pidIn = (path) => fs.readFileSync(join(path, 'pid'), 'utf8');
-const cli = (...args) => spawnSync(process.execPath, [command, ...args], { encoding: 'utf8' });
 const NOTHING = ['--', process.execPath, '--version'];
 
 for (const [kind, old, skip] of [
@@ -50,7 +49,7 @@ for (const [kind, old, skip] of [
       assert.equal(await canEnter(path), false);
       assert.equal(tryLockSync(path, BRIDGE), null);
       assert.throws(() => lockSync(path, { ...BRIDGE, timeout: 20 }), { code: 'ELOCKED' });
-      assert.equal(cli('run', '--legacy-mkdir', '--no-wait', path, ...NOTHING).status, 75);
+      assert.equal((await cli(['run', '--legacy-mkdir', '--no-wait', path, ...NOTHING])).code, 75);
       assert.equal((await inspect(path, BRIDGE)).locked, true);
       assert.deepEqual(beside(path), ['job.lock']);
 
@@ -138,7 +137,7 @@ test("the error names old code's directory, its age and the way out", async (t) 
   const error = await lock(path, { ...BRIDGE, timeout: 20 }).catch((thrown) => thrown);
   assert.equal(error.code, 'ELOCKED');
   assert.equal(error.path, path);
-  const { stderr } = cli('run', '--legacy-mkdir', '--no-wait', path, ...NOTHING);
+  const { stderr } = await cli(['run', '--legacy-mkdir', '--no-wait', path, ...NOTHING]);
   for (const message of [error.message, stderr]) {
     assert.ok(message.includes(path), message);
     assert.match(message, /240 min old/);
@@ -248,7 +247,7 @@ test('inspect and status judge a directory as a taker would, and change nothing'
   assert.equal((await inspect(aged, BRIDGE)).locked, false);
   assert.deepEqual(beside(aged), []);
   oldDirectory(aged, { age: 2 * HOUR });
-  assert.equal(cli('status', '--legacy-mkdir', aged).status, 75);
+  assert.equal((await cli(['status', '--legacy-mkdir', aged])).code, 75);
   assert.equal(inspectSync(aged, { legacyMkdir: { staleMs: HOUR } }).locked, false);
   assert.deepEqual(beside(aged), ['job.lock']);
 
@@ -258,12 +257,12 @@ test('inspect and status judge a directory as a taker would, and change nothing'
   assert.deepEqual(beside(crashed), left);
 });
 
-test('--stale takes over by age, and needs a unit', (t) => {
+test('--stale takes over by age, and needs a unit', async (t) => {
   const path = lockPath(t);
   oldDirectory(path, { age: 4 * HOUR });
-  const run = (stale) =>
-    cli('run', '--legacy-mkdir', '--no-wait', '--stale', stale, path, ...NOTHING).status;
-  assert.deepEqual(['180', '5h', '180m'].map(run), [64, 75, 0]);
+  const run = async (stale) =>
+    (await cli(['run', '--legacy-mkdir', '--no-wait', '--stale', stale, path, ...NOTHING])).code;
+  assert.deepEqual([await run('180'), await run('5h'), await run('180m')], [64, 75, 0]);
   assert.deepEqual(beside(path), []);
 });
 

@@ -14,6 +14,7 @@ import { lockPath, scratch } from '../support/files.mjs';
 import { asleepOn, kernelLocks } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere, pendingLock, waiter } from '../support/locks.mjs';
 import { unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { until } from '../support/until.mjs';
 import { thread } from '../support/threads.mjs';
 
 const posix = { skip: unlessPosix };
@@ -242,7 +243,7 @@ test('a waiter that was paused gets the lock, and blocks nobody meanwhile', posi
   const paused = await waiter(t, path);
   await asleepOn(path);
   paused.child.kill('SIGSTOP');
-  if (!unlessLinux) while (kernelLocks(path).some((line) => line.includes('->'))) await delay(2);
+  if (!unlessLinux) await until(() => !kernelLocks(path).some((line) => line.includes('->')));
   await held.release();
   if (!unlessLinux) for (let round = 0; round < 500; round++) await withLock(path, () => {}, 0);
   paused.child.kill('SIGCONT');
