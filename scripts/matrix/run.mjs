@@ -18,6 +18,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { withLockSync } from 'kernlock';
+import { buildModel, canHostModel } from '../../test/macos-model/build.mjs';
 import { cache, root } from './downloads.mjs';
 import { runUnderOwnRunner } from './own-runners.mjs';
 import { bun, deno, node, otherArch, windowsNode, wine } from './runtimes.mjs';
@@ -60,22 +61,35 @@ function copyCheckout(folder) {
   }
 }
 
-/** `wholeSuite(cwd)` runs after the portable suite. */
-function onLinux(launcher, wholeSuite) {
+function inCopy(runTests) {
   const cwd = mkdtempSync(join(tmpdir(), 'kernlock-matrix-'));
   try {
     copyCheckout(cwd);
-    const passed = run(launcher, [...(launcher.runWords ?? []), ...portableSuite], { cwd });
-    return (isPortableOnly || !wholeSuite || wholeSuite(cwd)) && passed;
+    return runTests(cwd);
   } finally {
     rmSync(cwd, { recursive: true, force: true });
   }
 }
 
-function onNode({ words }) {
+/** `wholeSuite(cwd)` runs after the portable suite. */
+function runSuites(cwd, launcher, wholeSuite) {
+  const passed = run(launcher, [...(launcher.runWords ?? []), ...portableSuite], { cwd });
+  return (isPortableOnly || !wholeSuite || wholeSuite(cwd)) && passed;
+}
+
+function runOnNode(cwd, { words }) {
   // Tests also start `node` by name.
   const launcher = { words, env: { PATH: `${dirname(words[0])}:${process.env.PATH}` } };
-  return onLinux(launcher, (cwd) => run(launcher, ['scripts/test.mjs'], { cwd }));
+  return runSuites(cwd, launcher, () => run(launcher, ['scripts/test.mjs'], { cwd }));
+}
+
+const onLinux = (launcher, wholeSuite) => inCopy((cwd) => runSuites(cwd, launcher, wholeSuite));
+const onNode = (launcher) => inCopy((cwd) => runOnNode(cwd, launcher));
+
+function runOnMacosModel(cwd) {
+  const launcher = { words: [buildModel(cwd)] };
+  const checks = ['--test-reporter=spec', 'test/macos-model/checks/run.mjs'];
+  return run(launcher, checks, { cwd }) && runOnNode(cwd, launcher);
 }
 
 const onOther = (name, launcher) =>
@@ -117,11 +131,13 @@ const matrix = {
   musl: () => onLinux(bun('musl')),
   // Runs share one Windows drive and one wineserver.
   wine: () => withLockSync(join(cache, 'wine.lock'), onWindows),
+  macos: () => inCopy(runOnMacosModel),
   bun: () => onOther('bun', bun('glibc')),
   deno: () => onOther('deno', deno()),
 };
 
-const names = positionals.length > 0 ? positionals : Object.keys(matrix);
+const hostable = Object.keys(matrix).filter((name) => name !== 'macos' || canHostModel);
+const names = positionals.length > 0 ? positionals : hostable;
 const unknown = names.find((name) => !Object.hasOwn(matrix, name));
 if (unknown) {
   console.error(`No runtime is named ${unknown}. Choose from: ${Object.keys(matrix).join(', ')}`);

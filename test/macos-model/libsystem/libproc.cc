@@ -1,0 +1,185 @@
+// libproc's view of other processes, read from /proc. Its calls give 0, not -1, when they fail.
+#include <dirent.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <fstream>
+#include <iterator>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "../model.h"
+
+namespace model {
+namespace {
+
+struct Owners {
+  uint32_t user, group, realUser, realGroup, savedUser, savedGroup;
+};
+
+struct ShortInfo {
+  uint32_t pid, parent, processGroup, status;
+  char command[16];
+  uint32_t flags;
+  Owners owners;
+  uint32_t reserved;
+};
+static_assert(sizeof(ShortInfo) == DARWIN_SIZEOF(proc_bsdshortinfo));
+
+struct FullInfo {
+  uint32_t flags, status, exitStatus, pid, parent;
+  Owners owners;
+  uint32_t reserved;
+  char command[16], name[32];
+  uint32_t tableSize, processGroup, jobControl, terminal, terminalGroup;
+  int32_t nice;
+  uint64_t startSeconds, startMicroseconds;
+};
+static_assert(sizeof(FullInfo) == DARWIN_SIZEOF(proc_bsdinfo));
+
+struct DescriptorInfo {
+  int32_t descriptor;
+  uint32_t type;
+};
+static_assert(sizeof(DescriptorInfo) == DARWIN_SIZEOF(proc_fdinfo));
+
+// What proc_listpids and proc_pidfdlist add to the count when they are asked only for a size.
+constexpr int kHeadroom = 20;
+
+int failWithZero(int error) {
+  fail(error);
+  return 0;
+}
+
+std::string folderOf(int pid) { return "/proc/" + std::to_string(pid); }
+
+std::string readText(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+// The words that follow the last `label` in a text.
+std::vector<std::string> wordsAfter(const std::string& text, const std::string& label) {
+  std::istringstream rest(text.substr(text.rfind(label) + label.size()));
+  return {std::istream_iterator<std::string>(rest), {}};
+}
+
+std::vector<int> numbersIn(const std::string& folder) {
+  std::vector<int> numbers;
+  if (DIR* entries = opendir(folder.c_str())) {
+    while (dirent* entry = readdir(entries)) {
+      if (isdigit(entry->d_name[0])) numbers.push_back(atoi(entry->d_name));
+    }
+    closedir(entries);
+  }
+  return numbers;
+}
+
+// proc_pidbsdinfo. XNU calls every process that is neither stopped nor dead SRUN.
+std::optional<FullInfo> describeProcess(int pid) {
+  std::string stat = readText(folderOf(pid) + "/stat");
+  std::string status = readText(folderOf(pid) + "/status");
+  if (stat.empty() || status.empty()) return {};
+  auto fields = wordsAfter(stat, ")");
+  auto field = [&](int number) { return std::stol(fields.at(number - 3)); };  // As in proc(5).
+  auto users = wordsAfter(status, "\nUid:"), groups = wordsAfter(status, "\nGid:");
+  auto id = [](const std::string& word) { return static_cast<uint32_t>(std::stoul(word)); };
+
+  FullInfo info = {};
+  char state = fields[0][0];
+  info.status = strchr("ZX", state) ? DARWIN(SZOMB) : state == 'T' ? DARWIN(SSTOP) : DARWIN(SRUN);
+  info.flags = DARWIN(PROC_FLAG_LP64) | (field(6) == pid ? DARWIN(PROC_FLAG_SLEADER) : 0) |
+               (field(7) ? DARWIN(PROC_FLAG_CTTY) | DARWIN(PROC_FLAG_CONTROLT) : 0);
+  info.pid = pid;
+  info.parent = field(4);
+  info.processGroup = field(5);
+  info.terminal = field(7) ? field(7) : -1;
+  info.terminalGroup = field(7) ? field(8) : 0;
+  info.nice = field(19);
+  info.owners = {id(users[1]),  id(groups[1]), id(users[0]),
+                 id(groups[0]), id(users[2]),  id(groups[2])};
+  info.tableSize = id(wordsAfter(status, "\nFDSize:")[0]);
+  size_t nameStart = stat.find('(') + 1;
+  std::string name = stat.substr(nameStart, stat.rfind(')') - nameStart);
+  name.copy(info.command, sizeof info.command - 1);
+  name.copy(info.name, sizeof info.name - 1);
+  long ticksPerSecond = sysconf(_SC_CLK_TCK);
+  long bootSeconds = std::stol(wordsAfter(readText("/proc/stat"), "\nbtime")[0]);
+  info.startSeconds = bootSeconds + field(22) / ticksPerSecond;
+  info.startMicroseconds = field(22) % ticksPerSecond * 1'000'000 / ticksPerSecond;
+  return info;
+}
+
+// proc_pidshortbsdinfo
+ShortInfo shorten(const FullInfo& full) {
+  ShortInfo info = {full.pid, full.parent, full.processGroup, full.status,
+                    {},       full.flags,  full.owners,       0};
+  memcpy(info.command, full.command, sizeof info.command);
+  return info;
+}
+
+// proc_pidfdlist
+std::vector<DescriptorInfo> descriptorsOf(int pid) {
+  std::vector<DescriptorInfo> list;
+  std::string folder = folderOf(pid) + "/fd/";
+  for (int descriptor : numbersIn(folder)) {
+    char target[PATH_MAX] = {};
+    std::string link = folder + std::to_string(descriptor);
+    if (readlink(link.c_str(), target, sizeof target - 1) < 0) continue;
+    auto is = [&](const char* start) { return strncmp(target, start, strlen(start)) == 0; };
+    uint32_t type = is("/")         ? DARWIN(PROX_FDTYPE_VNODE)
+                    : is("pipe:")   ? DARWIN(PROX_FDTYPE_PIPE)
+                    : is("socket:") ? DARWIN(PROX_FDTYPE_SOCKET)
+                                    : DARWIN(PROX_FDTYPE_KQUEUE);
+    list.push_back({descriptor, type});
+  }
+  return list;
+}
+
+// Copies as many as fit, and gives their size in bytes.
+template <class Item>
+int copyOut(const std::vector<Item>& items, void* buffer, int size) {
+  if (!buffer) return (items.size() + kHeadroom) * sizeof(Item);
+  if (size < static_cast<int>(sizeof(Item))) return failWithZero(ENOMEM);
+  size_t bytes = std::min(items.size(), size / sizeof(Item)) * sizeof(Item);
+  memcpy(buffer, items.data(), bytes);
+  return bytes;
+}
+
+// proc_pidinfo finds a zombie only for the two flavours of BSD info, and only if `argument` is not
+// 0. It shows no more than the short one of another user's process, except to root.
+int processInfo(int pid, int flavour, uint64_t argument, void* buffer, int size) {
+  bool isShort = flavour == DARWIN(PROC_PIDT_SHORTBSDINFO);
+  bool isList = flavour == DARWIN(PROC_PIDLISTFDS);
+  if (!isShort && !isList && flavour != DARWIN(PROC_PIDTBSDINFO)) {
+    unmodelled("proc_pidinfo flavour %d", flavour);
+  }
+  if (!isList && !buffer) return failWithZero(ENOMEM);
+  std::optional<FullInfo> info = describeProcess(pid);
+  if (!info || (info->status == DARWIN(SZOMB) && (isList || !argument))) return failWithZero(ESRCH);
+  if (!isShort && geteuid() != 0 && geteuid() != info->owners.user) return failWithZero(EPERM);
+  if (isList) return copyOut(descriptorsOf(pid), buffer, size);
+  if (isShort) return copyOut(std::vector{shorten(*info)}, buffer, size);
+  return copyOut(std::vector{*info}, buffer, size);
+}
+
+// proc_listpids lists the newest first. proc_listallpids gives a count, not a size.
+int listAllPids(void* buffer, int size) {
+  std::vector<int> pids = numbersIn("/proc");
+  std::reverse(pids.begin(), pids.end());
+  return copyOut(pids, buffer, size) / sizeof(int);
+}
+
+const Calls calls = {
+    {"proc_pidinfo", processInfo},
+    {"proc_listallpids", listAllPids},
+};
+
+}  // namespace
+}  // namespace model

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace model {
+
+int signalToDarwin(int signal);
+
+}  // namespace model
