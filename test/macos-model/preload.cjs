@@ -1,6 +1,8 @@
 // Runs first in every process and Worker, from the built model's folder. It makes Node say that it
 // is on macOS, and hands any Mach-O addon to the model's loader.
+const childProcess = require('node:child_process');
 const { closeSync, openSync, readSync } = require('node:fs');
+const Module = require('node:module');
 const { constants } = require('node:os');
 const { join } = require('node:path');
 const util = require('node:util');
@@ -10,7 +12,12 @@ const errno = require('./errno.json');
 const MACH_O_MAGIC = 0xfeedfacf;
 const preloadOption = `--require=${__filename}`;
 
-Object.defineProperty(process, 'platform', { value: 'darwin' });
+// The tests' own tools, tsc and esbuild, pick an executable by platform, and need Linux's.
+const isTsc = process.argv[1]?.endsWith('tsc');
+if (!isTsc) Object.defineProperty(process, 'platform', { value: 'darwin' });
+const resolve = Module._resolveFilename;
+Module._resolveFilename = (name, ...rest) =>
+  resolve(name.replace(/^@esbuild\/darwin-/, '@esbuild/linux-'), ...rest);
 
 // Child processes come back through the launcher, which adds the option again.
 process.execPath = process.argv[0] = join(__dirname, 'bin/node');
@@ -31,6 +38,13 @@ constants.errno = errno;
 util.getSystemErrorName = (status) => {
   const name = Object.keys(errno).find((name) => errno[name] === -status);
   return linuxErrorName(name ? -linuxErrno[name] : status);
+};
+
+// The `comm` of macOS's ps is the program as it was named. On Linux that is the start of `args`.
+const { execFileSync } = childProcess;
+childProcess.execFileSync = (program, ...rest) => {
+  if (program === '/bin/ps') rest[0] = rest[0].map((word) => (word === 'comm=' ? 'args=' : word));
+  return execFileSync(program, ...rest);
 };
 
 function isMachO(path) {
