@@ -3,6 +3,7 @@
 // `--portable` runs test/portable alone, and `--match` picks among its tests.
 import { spawnSync } from 'node:child_process';
 import {
+  chmodSync,
   closeSync,
   cpSync,
   existsSync,
@@ -87,6 +88,7 @@ const onLinux = (launcher, wholeSuite) => inCopy((cwd) => runSuites(cwd, launche
 const onNode = (launcher) => inCopy((cwd) => runOnNode(cwd, launcher));
 
 function runOnMacosModel(cwd) {
+  chmodSync(cwd, 0o755); // A test that acts as a second user needs the model too.
   const launcher = { words: [buildModel(cwd)] };
   const checks = ['--test-reporter=spec', 'test/macos-model/checks/run.mjs'];
   return run(launcher, checks, { cwd }) && runOnNode(cwd, launcher);
