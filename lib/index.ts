@@ -1,9 +1,6 @@
-import { acquire, type Hold } from './acquire';
-import { LockError, runAsync, runSync, whileHolding, type Holder } from './core';
-import { changeLock, changeLockSync, toDescriptorRequest } from './descriptors';
-import { HeldLock, RELEASED } from './held-lock';
-import { stateOf } from './holders';
-import { checkFunction, toInspectRequest, toRequest, type Request } from './options';
+import { changeLock } from './api/descriptors';
+import { HeldLock, RELEASED } from './api/held-lock';
+import { checkFunction, toInspectRequest, toRequest, type Request } from './api/options';
 import type {
   Descriptor,
   InspectOptions,
@@ -15,29 +12,32 @@ import type {
   RangeOptions,
   SyncLock,
   WaitOptions,
-} from './types';
+} from './api/types';
+import { acquire, examine, whileHolding } from './lock';
+import { LockError, runAsync, runSync, type Holder } from './system';
 
 export { LockError, type Holder };
-export type * from './types';
+export type * from './api/types';
 
 function isPromise(value: unknown): boolean {
   return typeof (value as PromiseLike<unknown> | null)?.then === 'function';
 }
 
-/** The signal may have fired between the grant and now. */
-async function refuseAborted(held: Lock, signal: AbortSignal): Promise<never> {
-  await held.release();
-  throw signal.reason;
-}
-
-async function lockAsync(path: LockPath, request: Request, orNull: boolean): Promise<Lock | null> {
-  const hold = await runAsync(acquire(request, false, orNull));
+async function lockAsync(
+  path: LockPath,
+  { spec, deadline }: Request,
+  orNull: boolean,
+): Promise<Lock | null> {
+  const hold = await runAsync(acquire(spec, deadline, orNull));
   const held = hold && new HeldLock<Promise<void>>(path, hold, false);
-  return held && request.signal?.aborted ? refuseAborted(held, request.signal) : held;
+  // The signal may have fired between the grant and now.
+  if (!held || !deadline.signal?.aborted) return held;
+  await held.release();
+  throw deadline.signal.reason;
 }
 
-function lockNow(path: LockPath, request: Request, orNull: boolean): SyncLock | null {
-  const hold = runSync(acquire(request, true, orNull));
+function lockNow(path: LockPath, { spec, deadline }: Request, orNull: boolean): SyncLock | null {
+  const hold = runSync(acquire(spec, deadline, orNull));
   return hold && new HeldLock<void>(path, hold, true);
 }
 
@@ -50,12 +50,12 @@ export async function withLock<Result>(
   fn: (lock: Lock) => Result,
   timeoutOrOptions?: number | LockOptions,
 ): Promise<Awaited<Result>> {
-  const request = toRequest(path, timeoutOrOptions, Infinity);
+  const { spec, deadline } = toRequest(path, timeoutOrOptions, false);
   checkFunction('fn', fn);
-  const hold = (await runAsync(acquire(request, false, false))) as Hold;
+  const hold = (await runAsync(acquire(spec, deadline, false)))!;
   const held = new HeldLock<Promise<void>>(path, hold, false);
   try {
-    request.signal?.throwIfAborted();
+    deadline.signal?.throwIfAborted();
     const result = fn(held);
     return (isPromise(result) ? await whileHolding(result) : result) as Awaited<Result>;
   } finally {
@@ -70,7 +70,7 @@ export function withLockSync<Result>(
   fn: (lock: SyncLock) => Result,
   timeoutOrOptions?: number | LockOptions,
 ): Result {
-  const request = toRequest(path, timeoutOrOptions, Infinity);
+  const request = toRequest(path, timeoutOrOptions, true);
   checkFunction('fn', fn);
   const refuse = (): never => {
     throw new TypeError('fn must not return a promise, which would outlive the lock; use withLock');
@@ -88,12 +88,12 @@ export function withLockSync<Result>(
 
 /** Waits for the lock on `path`. Release it yourself, or with `await using`. */
 export async function lock(path: LockPath, timeoutOrOptions?: number | LockOptions): Promise<Lock> {
-  return (await lockAsync(path, toRequest(path, timeoutOrOptions, Infinity), false))!;
+  return (await lockAsync(path, toRequest(path, timeoutOrOptions, false), false))!;
 }
 
 /** Like `lock`, but blocks. */
 export function lockSync(path: LockPath, timeoutOrOptions?: number | LockOptions): SyncLock {
-  return lockNow(path, toRequest(path, timeoutOrOptions, Infinity), false)!;
+  return lockNow(path, toRequest(path, timeoutOrOptions, true), false)!;
 }
 
 /** The lock, or `null` if it is busy. Its timeout defaults to 0. This is the way to skip a run. */
@@ -101,7 +101,7 @@ export async function tryLock(
   path: LockPath,
   timeoutOrOptions?: number | LockOptions,
 ): Promise<Lock | null> {
-  return await lockAsync(path, toRequest(path, timeoutOrOptions, 0), true);
+  return await lockAsync(path, toRequest(path, timeoutOrOptions, false, 0), true);
 }
 
 /** Like `tryLock`, but blocks. */
@@ -109,17 +109,19 @@ export function tryLockSync(
   path: LockPath,
   timeoutOrOptions?: number | LockOptions,
 ): SyncLock | null {
-  return lockNow(path, toRequest(path, timeoutOrOptions, 0), true);
+  return lockNow(path, toRequest(path, timeoutOrOptions, true, 0), true);
 }
 
 /** Who has the lock. It only asks: it takes nothing and creates nothing. */
 export async function inspect(path: LockPath, options?: InspectOptions): Promise<LockState> {
-  return await runAsync(stateOf(toInspectRequest(path, options), false));
+  const { spec, deadline } = toInspectRequest(path, false, options);
+  return (await runAsync(examine(spec, deadline))).state;
 }
 
 /** Like `inspect`, but blocks. */
 export function inspectSync(path: LockPath, options?: InspectOptions): LockState {
-  return runSync(stateOf(toInspectRequest(path, options), true));
+  const { spec, deadline } = toInspectRequest(path, true, options);
+  return runSync(examine(spec, deadline)).state;
 }
 
 /** flock(2) on a descriptor that you own. The lock lasts until `'unlock'`, or the file's last close. */
@@ -128,20 +130,20 @@ export async function flock(
   mode: LockMode,
   options?: number | WaitOptions,
 ): Promise<void> {
-  await changeLock(toDescriptorRequest(fd, mode, options, false));
+  await runAsync(changeLock(fd, mode, options, false, false));
 }
 
 /** Like `flock`, but blocks. */
 export function flockSync(fd: Descriptor, mode: LockMode, options?: number | WaitOptions): void {
-  changeLockSync(toDescriptorRequest(fd, mode, options, false));
+  runSync(changeLock(fd, mode, options, false, true));
 }
 
 /** A byte-range lock (fcntl). It belongs to the open file, so closing another descriptor keeps it. */
 export async function lockf(fd: Descriptor, mode: LockMode, options?: RangeOptions): Promise<void> {
-  await changeLock(toDescriptorRequest(fd, mode, options, true));
+  await runAsync(changeLock(fd, mode, options, true, false));
 }
 
 /** Like `lockf`, but blocks. */
 export function lockfSync(fd: Descriptor, mode: LockMode, options?: RangeOptions): void {
-  changeLockSync(toDescriptorRequest(fd, mode, options, true));
+  runSync(changeLock(fd, mode, options, true, true));
 }

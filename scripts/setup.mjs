@@ -3,7 +3,7 @@ import { execSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 
 const root = new URL('..', import.meta.url);
-const isInstalled = existsSync(new URL('node_modules/esbuild', root));
+const isInstalled = existsSync(new URL('node_modules/rolldown', root));
 // `npm ci` runs the build too, as the package's prepare script.
 execSync(isInstalled ? 'node scripts/build.mjs' : 'npm ci --include=dev', {
   cwd: root,

@@ -1,6 +1,6 @@
 import { constants, fstatSync, lstatSync, readdirSync, type Stats } from 'node:fs';
-import type { Hold } from '../acquire';
-import { isWindows, native } from '../core';
+import type { Hold } from '../lock';
+import { isWindows } from '../system';
 
 function openDescriptors(): [number, Stats][] {
   try {
@@ -51,7 +51,7 @@ export function isPassedDescriptor(fd: number, inherited: number[]): boolean {
 }
 
 /** The lock, its guards and its record, for a job to inherit. On Windows it can't. */
-export function descriptorsOf({ kernel, record }: Hold): number[] {
+export function descriptorsOf({ lock, record }: Hold): number[] {
   if (isWindows) return [];
-  return [...native.descriptors(kernel.id), ...(record?.file ? [record.file.fd] : [])];
+  return [...lock.descriptors(), ...(record?.file ? [record.file.fd] : [])];
 }

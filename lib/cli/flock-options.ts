@@ -1,4 +1,4 @@
-import { Mode, WHOLE_FILE, type Range } from '../core';
+import { Mode, WHOLE_FILE, type Range } from '../system';
 import {
   exitCode,
   leadingFlags,

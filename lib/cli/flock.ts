@@ -1,17 +1,16 @@
 // flock(1) from util-linux. It never unlocks: the lock lasts while anyone has its descriptor.
 import { constants, openSync, statSync } from 'node:fs';
 import {
-  Action,
   codeOf,
   errnoName,
-  Flag,
+  Opening,
   isWindows,
   Mode,
-  native,
+  processCalls,
   now,
   printable,
   WHOLE_FILE,
-} from '../core';
+} from '../system';
 import { descriptorsOf, inheritedDescriptors, isPassedDescriptor } from './descriptors';
 import { parseFlock, type FlockOptions } from './flock-options';
 import { startFailure, startJob } from './job';
@@ -47,9 +46,9 @@ function take(
       return lockNumber(fd, timeout, mode, range) ? [fd] : null;
     }
     if (target === '') throw new Exit(ExitCode.NoInput, "cannot open lock file ''");
-    const hold = lockPath(target, timeout, mode === Mode.Shared, Flag.MayBeDirectory);
+    const hold = lockPath(target, timeout, mode === Mode.Shared, Opening.MayBeDirectory);
     // Some runtimes would release it on exit, and take it from a daemon that the command left.
-    if (hold) process.on('exit', () => native.run(hold.kernel.id, Action.Disown, mode));
+    if (hold) process.on('exit', () => hold.lock.disown());
     return hold && descriptorsOf(hold);
   } catch (error) {
     throw exitFor(error, typeof target === 'number' ? ExitCode.DataError : ExitCode.NoInput);
@@ -76,7 +75,10 @@ export async function flock(args: string[]): Promise<number> {
     ? inherited.filter((fd) => !held.includes(fd))
     : [...inherited, ...held];
   if (options.execs && !isWindows) {
-    const status = native.execute(command.join('\0'), Int32Array.of(0, 1, 2, ...descriptors));
+    const status = processCalls().execute(
+      command.join('\0'),
+      Int32Array.of(0, 1, 2, ...descriptors),
+    );
     throw new Exit(ExitCode.Unavailable, startFailure(errnoName(status), program).message);
   }
   const { exitCode, failure } = await startJob(command, { descriptors }).ended;

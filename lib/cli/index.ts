@@ -1,28 +1,33 @@
 #!/usr/bin/env node
-import { printable } from '../core';
+import { printable } from '../system';
+import { flock } from './flock';
 import { HELP } from './help';
+import { lockf } from './lockf';
 import { Exit, ExitCode, print, usageError, warn } from './output';
+import { run } from './run';
 import { exit, refuseGarbledArguments, restoreDefault } from './runtime';
+import { status } from './status';
+import { version } from './version';
 
 async function dispatch([name, ...args]: string[]): Promise<number> {
   restoreDefault('SIGUSR1'); // Node would open its debugger.
   refuseGarbledArguments(args);
   switch (name) {
     case 'run':
-      return await (require('./run') as typeof import('./run')).run(args);
+      return await run(args);
     case 'status':
-      return await (require('./status') as typeof import('./status')).status(args);
+      return await status(args);
     case 'flock':
-      return await (require('./flock') as typeof import('./flock')).flock(args);
+      return await flock(args);
     case 'lockf':
-      return await (require('./lockf') as typeof import('./lockf')).lockf(args);
+      return await lockf(args);
     case '--help':
     case '-h':
     case 'help':
       return print(HELP);
     case '--version':
     case '-V':
-      return print((require('./version') as typeof import('./version')).version());
+      return print(version());
     default:
       throw usageError(
         name === undefined

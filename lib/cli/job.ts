@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
-import { codeOf, isWindows, quote } from '../core';
+import { codeOf, isWindows, quote } from '../system';
 
 export interface Ending {
   /** The job's exit code, or 128 + its signal. */

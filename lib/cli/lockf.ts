@@ -1,7 +1,7 @@
 // lockf(1) from FreeBSD and macOS. Despite its name it uses flock. The command doesn't inherit it.
 import { rmSync, writeFileSync } from 'node:fs';
-import type { Hold } from '../acquire';
-import { codeOf, Flag, isWindows, LockError, Mode, runSync, WHOLE_FILE } from '../core';
+import type { Hold } from '../lock';
+import { codeOf, Opening, isWindows, LockError, Mode, runSync, WHOLE_FILE } from '../system';
 import { inheritedDescriptors, isPassedDescriptor } from './descriptors';
 import { leadingFlags, withoutDashes, wrongValue, type FlagTypes } from './flags';
 import { startJob } from './job';
@@ -49,7 +49,8 @@ function take({ file, fd, timeout, has }: LockfOptions, inherited: number[]): Ho
     throw new Exit(ExitCode.CannotCreate, `cannot open ${file}: Bad file descriptor`);
   }
   const flags =
-    (has('n') ? Flag.MustExist : 0) | (has('w') || has('p') ? Flag.Writable : Flag.MayBeDirectory);
+    (has('n') ? Opening.MustExist : 0) |
+    (has('w') || has('p') ? Opening.Writable : Opening.MayBeDirectory);
   try {
     if (fd !== undefined && lockNumber(fd, timeout, Mode.Exclusive, WHOLE_FILE)) return undefined;
     const hold = fd === undefined && lockPath(file, timeout, false, flags);

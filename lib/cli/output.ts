@@ -12,8 +12,6 @@ export const enum ExitCode {
   CannotCreate = 73,
   Busy = 75,
   TimedOut = 124,
-  CannotExecute = 126,
-  NotFound = 127,
 }
 
 /** Ends the command with a code, and with its message if it has one. */

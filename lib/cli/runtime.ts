@@ -1,7 +1,7 @@
 // Undoes the habits of Node that a wrapper must not have.
 import { isUtf8 } from 'node:buffer';
 import { closeSync, readFileSync } from 'node:fs';
-import { isWindows } from '../core';
+import { isWindows } from '../system';
 import { usageError } from './output';
 
 /** A signal gets the system's default action when its last listener goes. */

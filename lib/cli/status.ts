@@ -1,7 +1,7 @@
-import { Caller, LockError, printable, runAsync } from '../core';
-import { describeHolders } from '../evidence';
-import { examine, type Findings } from '../holders';
-import { toInspectRequest } from '../options';
+import { LockError, printable, runAsync } from '../system';
+import { describeHolders } from '../holders';
+import { examine, type Findings } from '../lock';
+import { toInspectRequest } from '../api/options';
 import { flagsAroundFile, type FlagTypes } from './flags';
 import { HELP } from './help';
 import { Exit, ExitCode, print, usageError } from './output';
@@ -28,8 +28,10 @@ export async function status(args: string[]): Promise<number> {
   const [file, ...extra] = operand === undefined ? rest.slice(1) : [operand, ...rest];
   if (!file || extra.length > 0) throw usageError('status needs one FILE');
   try {
-    const request = toInspectRequest(file, { legacyMkdir: flags.has('legacy-mkdir') });
-    const findings = await runAsync(examine(new Caller(file, false), request));
+    const { spec, deadline } = toInspectRequest(file, false, {
+      legacyMkdir: flags.has('legacy-mkdir'),
+    });
+    const findings = await runAsync(examine(spec, deadline));
     const { state } = findings;
     print(flags.has('json') ? printable(JSON.stringify(state)) : describe(findings));
     return state.locked === null ? ExitCode.Unavailable : state.locked ? ExitCode.Busy : 0;

@@ -88,7 +88,7 @@ const systems = {
 
 /** What binding.gyp gives node-gyp for this platform. */
 function readGyp(target) {
-  const [addon] = JSON.parse(readFileSync(join(root, 'binding.gyp'), 'utf8')).targets;
+  const [addon] = JSON.parse(readFileSync(join(root, 'native/binding.gyp'), 'utf8')).targets;
   const branches = addon.conditions.map(([condition, ifTrue, ifFalse]) => {
     const [, system] = /^OS=='(\w+)'$/.exec(condition) ?? [];
     if (!system) throw new Error(`binding.gyp: can't evaluate the condition ${condition}`);
@@ -96,7 +96,7 @@ function readGyp(target) {
     return holds ? ifTrue : ifFalse;
   });
   const all = (key) => [addon, ...branches].flatMap((part) => part?.[key] ?? []);
-  return { sources: all('sources'), defines: all('defines') };
+  return { sources: all('sources').map((file) => `native/${file}`), defines: all('defines') };
 }
 
 /** Builds `target` in the folder `scratch`, and gives the binary's path. */

@@ -20,7 +20,7 @@ extern "C" void __cxa_pure_virtual() { std::abort(); }
 #include <gnu/libc-version.h>
 
 // musl would load a glibc build and hope for the best. It lacks this symbol, so it refuses instead,
-// and lib/core/load.ts goes on to the musl build.
+// and lib/system/load.ts goes on to the musl build.
 [[gnu::used, gnu::retain]] static const auto needsGlibc = gnu_get_libc_version;
 
 #endif

@@ -109,16 +109,11 @@ describe('a record', { concurrency: 4 }, () => {
     );
   });
 
-  test('is not looked for by a lock with no label', async (t) => {
-    const other = actor(
-      t,
-      async ({ withLock }, { say, require }, path) => {
-        await withLock(path, () => {});
-        say(Object.keys(require.cache).some((file) => file.endsWith('evidence.js')));
-      },
-      [lockPath(t)],
-    );
-    assert.equal(await other.line(), 'false');
+  test('is left alone by a lock with no label', async (t) => {
+    const path = lockPath(t);
+    await (await holder(t, path, { label: 'died' })).kill();
+    assert.equal(await withLock(path, ({ abandoned }) => abandoned), undefined);
+    assert.equal((await inspect(path)).abandoned.label, 'died');
   });
 
   test(

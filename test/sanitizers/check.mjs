@@ -15,8 +15,8 @@ const sanitizers = {
     flag: '-fsanitize=address,undefined',
     runtime: 'libasan.so',
     env: { ASAN_OPTIONS: 'detect_leaks=1', LSAN_OPTIONS: 'exitcode=0' },
-    // A slot is freed under the thread that still runs its order.
-    fault: { file: 'native/slot.cc', from: 'if (abandoned_) return;', to: '' },
+    // A runner is freed under the thread that still runs its operation.
+    fault: { file: 'native/threads/runner.cc', from: 'if (abandoned_) return;', to: '' },
   },
   thread: {
     flag: '-fsanitize=thread',
@@ -24,9 +24,9 @@ const sanitizers = {
     env: { TSAN_OPTIONS: 'exitcode=0 report_thread_leaks=0 ignore_noninstrumented_modules=1' },
     // A cancel reads the pool without its mutex.
     fault: {
-      file: 'native/slot.cc',
-      from: 'void Slot::cancel(bool withLastTry) {\n  os::Exclusive exclusive;',
-      to: 'void Slot::cancel(bool withLastTry) {\n  auto& exclusive = *reinterpret_cast<os::Exclusive*>(this);',
+      file: 'native/threads/runner.cc',
+      from: 'void Runner::cancel(bool withLastTry) {\n  os::Exclusive exclusive;',
+      to: 'void Runner::cancel(bool withLastTry) {\n  auto& exclusive = *reinterpret_cast<os::Exclusive*>(this);',
     },
   },
 };

@@ -37,7 +37,7 @@ const plain = {
 };
 const oldCode = ['oldProperLockfile', 'oldMkdir'];
 const withoutGuard = {
-  file: 'native/name_guard.cc',
+  file: 'native/lock/name_guard.cc',
   from: 'bool NameGuard::claim(Mode mode) {',
   to: 'bool NameGuard::claim(Mode mode) { return true;',
 };

@@ -38,13 +38,14 @@ test('prebuilds/ holds the eight binaries and nothing else', () => {
 // Prints the binary that the loader settles on. A real musl's refusal is tried by the matrix.
 const loadAs = `
   const [platform, arch, libc] = process.argv.slice(1);
+  Object.assign(require('node:os'), { platform: () => platform, arch: () => arch });
   Object.defineProperties(process, { platform: { value: platform }, arch: { value: arch } });
   process.dlopen = (_, file) => {
     if (libc === 'musl' && file.endsWith('.glibc.node')) throw new Error('symbol not found');
     console.log(file);
     process.exit();
   };
-  require('./dist/index.js');`;
+  require('./dist/index.js').inspectSync('job.lock');`;
 
 function load(pretence, cwd = root, env = prebuildsOnly) {
   return spawnSync(process.execPath, ['-e', loadAs, ...pretence], { cwd, env, encoding: 'utf8' });
@@ -61,7 +62,9 @@ for (const { name, platform, arch, libc } of targets) {
 /** A copy of the built package whose binaries are empty files. */
 function packageWith(t, binaries) {
   const folder = scratch(t);
-  cpSync(join(root, 'dist/index.js'), join(folder, 'dist/index.js'));
+  for (const part of ['dist', 'node_modules/node-gyp-build']) {
+    cpSync(join(root, part), join(folder, part), { recursive: true });
+  }
   for (const binary of binaries) {
     mkdirSync(dirname(join(folder, binary)), { recursive: true });
     writeFileSync(join(folder, binary), '');
@@ -84,7 +87,20 @@ test('a build from source comes before a prebuild, unless PREBUILDS_ONLY is set'
 test('when no binary loads, the error says what became of each', (t) => {
   const folder = packageWith(t, ['prebuilds/linux-x64/kernlock.glibc.node']);
   const { stderr } = load(['linux', 'x64', 'musl'], folder);
-  assert.match(stderr, /kernlock.glibc.node: symbol not found\n.*kernlock.musl.node: missing\n/);
+  assert.match(stderr, /kernlock.glibc.node: symbol not found\n.*kernlock.musl.node: Cannot find/);
+});
+
+test('with no binary, importing works, and the first call says how to build one', (t) => {
+  const cwd = packageWith(t, []);
+  const script = `
+    const { lockSync } = require('./dist/index.js');
+    require('./dist/proper-lockfile.js');
+    console.log('imported');
+    lockSync('job.lock');`;
+  const { stdout, stderr } = spawnSync(process.execPath, ['-e', script], { cwd, encoding: 'utf8' });
+  assert.equal(stdout, 'imported\n');
+  assert.match(stderr, /No native build was found/);
+  assert.ok(stderr.includes(`"npx node-gyp rebuild" in ${join(cwd, 'native')}`), stderr);
 });
 
 test('the macOS arm64 binary has a valid ad-hoc signature', () => {

@@ -129,7 +129,8 @@ test('when the library is loaded again, both copies work and take turns', async 
 });
 
 test('the library loads while a test has stubbed fs.existsSync', () => {
-  const script = 'require("node:fs").existsSync = () => false; require("./dist/index.js")';
+  const script =
+    'require("node:fs").existsSync = () => false; require("./dist/index.js").inspectSync(process.cwd() + "/package.json")';
   assert.equal(spawnSync(process.execPath, ['-e', script], { cwd: root }).status, 0);
 });
 
@@ -156,7 +157,11 @@ test(
   permissionModel,
   () => {
     const load = (words) =>
-      spawnSync(process.execPath, [...words, '-e', 'require("./dist/index.js")'], { cwd: root });
+      spawnSync(
+        process.execPath,
+        [...words, '-e', 'require("./dist/index.js").inspectSync(process.cwd() + "/package.json")'],
+        { cwd: root },
+      );
     assert.equal(load(restricted).status, 0);
     const { stderr } = load(restricted.filter((word) => word !== '--allow-addons'));
     assert.match(String(stderr), /pass --allow-addons/);

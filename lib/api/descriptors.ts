@@ -1,0 +1,55 @@
+// flock and lockf: checks what callers pass, and makes an error of a lock that stays busy.
+import { lockDescriptor, LockError, Mode, WHOLE_FILE, type Range, type Steps } from '../system';
+import { toDeadline, WAIT_OPTIONS, waitOptions, wrong } from './options';
+import type { RangeOptions } from './types';
+
+const LARGEST_OFFSET = 2n ** 63n - 1n;
+const RANGE_OPTIONS = [...WAIT_OPTIONS, 'start', 'length'];
+
+function toMode(mode: unknown): Mode {
+  if (mode === 'exclusive') return Mode.Exclusive;
+  if (mode === 'shared') return Mode.Shared;
+  if (mode === 'unlock') return Mode.Unlock;
+  throw wrong('mode', "'exclusive', 'shared' or 'unlock'", mode);
+}
+
+function toOffset(name: string, value: unknown = 0): number | bigint {
+  const isWhole = typeof value === 'bigint' ? value <= LARGEST_OFFSET : Number.isSafeInteger(value);
+  if (isWhole && (value as number) >= 0) return value as number | bigint;
+  const isNumeric = typeof value === 'number' || typeof value === 'bigint';
+  throw wrong(name, 'a whole number of bytes below 2^63, as a bigint from 2^53', value, isNumeric);
+}
+
+function toRange(options: RangeOptions): Range {
+  const start = toOffset('start', options.start);
+  const length = toOffset('length', options.length);
+  const mayOverflow = typeof start === 'bigint' || typeof length === 'bigint';
+  if (mayOverflow && BigInt(start) + BigInt(length) > LARGEST_OFFSET + 1n) {
+    throw wrong('length', 'such that the range ends below 2^63', length, true);
+  }
+  return { start, length };
+}
+
+export function* changeLock(
+  descriptor: unknown,
+  modeName: unknown,
+  timeoutOrOptions: unknown,
+  isRange: boolean,
+  sync: boolean,
+): Steps<void> {
+  const fd: unknown =
+    typeof descriptor === 'object' && descriptor && 'fd' in descriptor ? descriptor.fd : descriptor;
+  if (typeof fd !== 'number' || (fd | 0) !== fd || fd < 0) {
+    throw wrong('fd', 'an open file descriptor or FileHandle', fd, typeof fd === 'number');
+  }
+  const known = isRange ? RANGE_OPTIONS : WAIT_OPTIONS;
+  const options = waitOptions<RangeOptions>(timeoutOrOptions, known);
+  const mode = toMode(modeName);
+  const range = isRange ? toRange(options) : WHOLE_FILE;
+  // An unlock never waits, and often runs in a `finally` after the abort.
+  const limits = mode === Mode.Unlock ? { timeout: options.timeout } : options;
+  const deadline = toDeadline(`fd ${fd}`, limits, sync);
+  if (yield* lockDescriptor(deadline, fd, mode, range)) return;
+  const reason = 'another open file has the lock. Try again later, or wait longer';
+  throw new LockError('ELOCKED', deadline.name, reason);
+}

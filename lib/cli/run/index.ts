@@ -1,0 +1,144 @@
+import { acquire, type Hold, type LockSpec } from '../../lock';
+import {
+  Deadline,
+  isWindows,
+  LockError,
+  processCalls,
+  now,
+  runAsync,
+  runSync,
+  type Holder,
+} from '../../system';
+import { announceWrapper, describeHolders } from '../../holders';
+import { toRequest } from '../../api/options';
+import { Descendants } from './descendants';
+import { descriptorsOf, inheritedDescriptors } from '../descriptors';
+import { startJob, type Job } from '../job';
+import { appendLog, type Outcome } from './log';
+import { ExitCode, warn } from '../output';
+import { parseRun, type RunOptions } from './options';
+import { dieOf } from '../runtime';
+import { SignalRelay } from './signals';
+import { showWait } from './waiting';
+
+type Result = Omit<Outcome, 'waitedMs'> & { exitCode: number };
+
+const since = (start: number): number => Math.round(now() - start);
+
+async function take(options: RunOptions): Promise<[LockSpec, Hold]> {
+  let stopShowing: (() => void) | undefined;
+  const onWait = (holders: Holder[]): void => {
+    stopShowing = showWait(options.file, holders);
+  };
+  try {
+    const { spec, deadline } = toRequest(
+      options.file,
+      options.quiet ? options.lock : { ...options.lock, onWait },
+      false,
+    );
+    return [spec, (await runAsync(acquire(spec, deadline, false)))!];
+  } finally {
+    stopShowing?.();
+  }
+}
+
+function refuse(options: RunOptions, error: unknown, waitedMs: number): number {
+  if (!(error instanceof LockError)) throw error;
+  const { code, holders } = error;
+  if (code !== 'ELOCKED' && code !== 'ESTOPPED') {
+    warn(error.message);
+    appendLog(options, { status: 'failed', exitCode: ExitCode.CannotCreate, waitedMs });
+    return ExitCode.CannotCreate;
+  }
+  if (!options.quiet) warn(`skipped: ${error.message}`);
+  const status = code === 'ELOCKED' ? 'skipped_locked' : 'skipped_stopped';
+  appendLog(options, { status, waitedMs, holders });
+  return options.skipCode;
+}
+
+/** The job is the holder from now on, whatever becomes of this process. */
+async function nameJob({ record, directory }: Hold, pid: number): Promise<void> {
+  try {
+    if (record) await runAsync(record.name(pid));
+    if (directory) await runAsync(directory.name(pid));
+  } catch (error) {
+    warn(`can't name the job as the holder: ${(error as NodeJS.ErrnoException).code}`);
+  }
+}
+
+async function outlasts(job: Job, milliseconds: number): Promise<boolean> {
+  const deadline = new Deadline('', false, milliseconds);
+  let hasEnded = false;
+  void job.ended.then(() => {
+    hasEnded = true;
+    deadline.wake();
+  });
+  while (!hasEnded && !deadline.isOver()) await deadline.sleep();
+  return !hasEnded;
+}
+
+async function supervise(
+  options: RunOptions,
+  spec: LockSpec,
+  hold: Hold,
+  inherited: number[],
+): Promise<Result> {
+  const KERNLOCK_HELD = runSync(
+    announceWrapper(new Deadline(options.file, true), hold.lock, spec.file, spec.shared),
+  );
+  const relay = new SignalRelay();
+  // On Windows the job can't inherit the lock, so it must not outlive this process.
+  const descendants =
+    options.killsLeftovers || options.maxRuntimeMs < Infinity || isWindows
+      ? new Descendants(relay)
+      : undefined;
+
+  const start = now();
+  const job = startJob(options.command, {
+    descriptors: [...inherited, ...descriptorsOf(hold)],
+    env: { ...process.env, KERNLOCK_HELD },
+    detached: descendants?.needsOwnGroup ?? false,
+  });
+  relay.follow(job);
+  if (job.pid !== undefined) await nameJob(hold, job.pid);
+
+  const isOverdue = await outlasts(job, options.maxRuntimeMs);
+  if (isOverdue) warn('the job has reached --max-runtime; ending it');
+  if (isOverdue || options.killsLeftovers) await descendants?.end(options.killAfterMs);
+  const { exitCode, signal, failure } = await job.ended;
+  if (failure) warn(failure.message);
+  if (isWindows) processCalls().keepDescendants(false);
+  return {
+    status: isOverdue ? 'timed_out' : exitCode === 0 ? 'ok' : 'failed',
+    pid: job.pid,
+    exitCode: isOverdue ? ExitCode.TimedOut : exitCode,
+    signal,
+    ranMs: since(start),
+  };
+}
+
+export async function run(args: string[]): Promise<number> {
+  const options = parseRun(args);
+  const inherited = inheritedDescriptors();
+  const start = now();
+  let spec: LockSpec;
+  let hold: Hold;
+  try {
+    [spec, hold] = await take(options);
+  } catch (error) {
+    return refuse(options, error, since(start));
+  }
+  const waitedMs = since(start);
+  const abandoned = hold.record?.abandoned;
+  if (abandoned && !options.quiet) warn(`${describeHolders([abandoned])} died holding this lock`);
+  let outcome: Result;
+  try {
+    outcome = await supervise(options, spec, hold, inherited);
+    appendLog(options, { ...outcome, waitedMs, abandoned });
+  } finally {
+    runSync(hold.release(true));
+  }
+  // A shell goes on with its script after Ctrl-C, unless the command died of it.
+  if (outcome.status === 'failed' && outcome.signal === 'SIGINT') dieOf('SIGINT');
+  return outcome.exitCode;
+}

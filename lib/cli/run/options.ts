@@ -1,0 +1,89 @@
+import { basename } from 'node:path';
+import type { LockOptions } from '../../api/types';
+import { duration, exitCode, flagsAroundFile, wrongValue, type FlagTypes } from '../flags';
+import { HELP } from '../help';
+import { Exit, ExitCode, print, usageError } from '../output';
+
+const FLAGS: FlagTypes = {
+  timeout: { type: 'string' },
+  'no-wait': { type: 'boolean' },
+  shared: { type: 'boolean' },
+  'stop-file': { type: 'string' },
+  'legacy-mkdir': { type: 'boolean' },
+  stale: { type: 'string' },
+  label: { type: 'string' },
+  'skip-code': { type: 'string' },
+  'max-runtime': { type: 'string' },
+  'kill-after': { type: 'string' },
+  'kill-leftovers': { type: 'boolean' },
+  log: { type: 'string' },
+  quiet: { type: 'boolean' },
+  help: { type: 'boolean', short: 'h' },
+};
+
+const CONFLICTS = [
+  ['timeout', 'no-wait'],
+  ['shared', 'legacy-mkdir'],
+] as const;
+
+export interface RunOptions {
+  file: string;
+  command: string[];
+  lock: LockOptions & { label: string };
+  skipCode: number;
+  maxRuntimeMs: number;
+  killAfterMs: number;
+  killsLeftovers: boolean;
+  log: string | undefined;
+  quiet: boolean;
+}
+
+export function parseRun(args: string[]): RunOptions {
+  const [flags, file, [dashes, ...command]] = flagsAroundFile(args, FLAGS);
+  if (flags.has('help')) throw new Exit(print(HELP));
+  if (!file) throw usageError('run needs a FILE to lock');
+  if (dashes !== undefined && dashes !== '--') {
+    throw usageError(`run needs -- between FILE and COMMAND; got '${dashes}'`);
+  }
+  if (!command[0]) throw usageError('run needs -- and a COMMAND after FILE');
+  for (const [one, other] of CONFLICTS) {
+    if (flags.has(one) && flags.has(other)) throw usageError(`--${one} can't go with --${other}`);
+  }
+  if (flags.has('stale') && !flags.has('legacy-mkdir')) {
+    throw usageError('--stale needs --legacy-mkdir');
+  }
+  const label = flags.get('label');
+  if (label && label.value.length > 1024) {
+    throw wrongValue(
+      { ...label, value: `${label.value.slice(0, 20)}...` },
+      '1,024 characters at most',
+    );
+  }
+
+  const milliseconds = (name: string, fallback: number): number => {
+    const flag = flags.get(name);
+    return flag ? duration(flag, name === 'stale') : fallback;
+  };
+  // To timeout(1), 0 means no limit. Here it would end every job at once.
+  if (milliseconds('max-runtime', Infinity) === 0) {
+    throw wrongValue(flags.get('max-runtime')!, 'a duration above 0');
+  }
+  const skipCode = flags.get('skip-code');
+  return {
+    file,
+    command,
+    lock: {
+      timeout: milliseconds('timeout', flags.has('no-wait') ? 0 : Infinity),
+      shared: flags.has('shared'),
+      label: label?.value ?? (basename(command[0]) || command[0]).slice(0, 255),
+      stopFile: flags.get('stop-file')?.value,
+      legacyMkdir: flags.has('legacy-mkdir') && { staleMs: milliseconds('stale', Infinity) },
+    },
+    skipCode: skipCode ? exitCode(skipCode) : ExitCode.Busy,
+    maxRuntimeMs: milliseconds('max-runtime', Infinity),
+    killAfterMs: milliseconds('kill-after', 10_000),
+    killsLeftovers: flags.has('kill-leftovers'),
+    log: flags.get('log')?.value,
+    quiet: flags.has('quiet'),
+  };
+}

@@ -1,0 +1,100 @@
+// KERNLOCK_HELD tells a job which locks its wrappers hold. A daemon keeps that variable after the
+// run has ended, so each run also marks a random byte of the lock's folder for as long as it lasts.
+import { dirname } from 'node:path';
+import {
+  Files,
+  isAlive,
+  isRangeLocked,
+  isWindows,
+  lockDescriptor,
+  LockError,
+  Mode,
+  Volume,
+  type Deadline,
+  type NativeLock,
+  type Steps,
+} from '../system';
+
+interface Run {
+  lock: string;
+  shared: boolean;
+  pid: number;
+  /** `device:inode` of the file, which finds it under any spelling. */
+  file: string;
+  /** Missing where the folder takes no locks. */
+  mark?: number;
+}
+
+function runs(): Run[] {
+  try {
+    const parsed: unknown = JSON.parse(process.env.KERNLOCK_HELD ?? '[]');
+    return (parsed as Run[]).filter((run) => typeof run.lock === 'string');
+  } catch {
+    return [];
+  }
+}
+
+function* leaveMark(deadline: Deadline, folder: number | undefined): Steps<number | undefined> {
+  // The name guard never uses a byte whose offset is 3 modulo 4. Its release clears the mark too.
+  const start = Math.floor(Math.random() * 2 ** 50) * 4 + 3;
+  try {
+    if (folder === undefined || isWindows) return undefined;
+    return (yield* lockDescriptor(deadline, folder, Mode.Shared, { start, length: 1 }))
+      ? start
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The job's KERNLOCK_HELD: what this process was given, and the lock that it now holds. */
+export function* announceWrapper(
+  deadline: Deadline,
+  held: NativeLock,
+  lock: string,
+  shared: boolean,
+): Steps<string> {
+  const { dev, ino } = held.identity();
+  const mark = yield* leaveMark(deadline, held.descriptors()[1]);
+  return JSON.stringify([
+    ...runs(),
+    { lock, shared, pid: process.pid, file: `${dev}:${ino}`, mark },
+  ]);
+}
+
+function* identityOf(files: Files, path: string): Steps<string | undefined> {
+  const stats = yield* files.attempt([], 'stat', path, { bigint: true });
+  return stats && `${stats.dev}:${stats.ino}`;
+}
+
+function* isSameLock(files: Files, run: Run, file: string): Steps<boolean> {
+  if (run.lock === file || (yield* identityOf(files, file)) === run.file) return true;
+  // The file may have been deleted since, and its name is still held.
+  const real = (yield* files.attempt([], 'realpath', file)) ?? file;
+  return real === (yield* files.attempt([], 'realpath', run.lock));
+}
+
+function* isRunning(files: Files, run: Run): Steps<boolean> {
+  if (run.mark === undefined) return isAlive(run.pid);
+  const folder = yield* files.attempt([], 'open', dirname(run.lock), 'r');
+  if (folder === undefined) return false;
+  try {
+    return yield* isRangeLocked(files.deadline, folder, { start: Number(run.mark), length: 1 });
+  } finally {
+    yield* files.attempt([], 'close', folder);
+  }
+}
+
+/** Throws EDEADLK if the lock is busy because of a `kernlock run` that waits for this process. */
+export function* refuseOwnWrapper(deadline: Deadline, file: string, shared: boolean): Steps<void> {
+  const files = new Files(deadline.forCleanUp(), new Volume(file));
+  for (const run of runs()) {
+    if (run.shared && shared) continue;
+    if (!(yield* isSameLock(files, run, file)) || !(yield* isRunning(files, run))) continue;
+    throw new LockError(
+      'EDEADLK',
+      deadline.name,
+      'the "kernlock run" that started this job holds it, so the wait could never end. Lock it in one place only',
+    );
+  }
+}

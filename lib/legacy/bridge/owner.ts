@@ -1,0 +1,103 @@
+// Judging who made a lock directory, and whether they live.
+import type { BigIntStats } from 'node:fs';
+import { isAlive, isWindows, READ_PLAIN_FILE, type Files, type Steps } from '../../system';
+
+/** Where a lock directory is, and old code's rule for a dead one. */
+export interface Place {
+  readonly directory: string;
+  readonly sideFile: string;
+  readonly staleMs: number;
+  /** The file in it that names its maker, if old code writes one. */
+  readonly pidFile: string | undefined;
+}
+
+const LARGEST_NOTE = 256;
+const LARGEST_PID_FILE = 256;
+
+/**
+ * kernlock's directories are made sticky. ext4 reuses an inode number at once and dates files to
+ * the clock tick, so without this bit old code's next directory could pass for the last one.
+ */
+export const STICKY = 0o1000;
+export const NOTED_MODE = STICKY | 0o777;
+
+/** What the side file says of the directory that its holder made: see docs/formats.md. */
+export function noteOn(stats: BigIntStats): string {
+  // NTFS never reuses a file id, but gives a new file the birth time of the last with its name.
+  const birth = isWindows ? 0n : stats.birthtimeNs;
+  const sticky = (Number(stats.mode) & STICKY) !== 0;
+  return `{"v":1,"inode":"${stats.ino}","birthNs":"${birth}","sticky":${sticky}}`;
+}
+
+/**
+ * A sticky directory that only its owner can write to. Nobody else has a use for that mode, so a
+ * mkdir with it says whose the directory is in the same step, and needs no note.
+ */
+export const SIGNED_MODE = STICKY | 0o755;
+
+export function isSigned(stats: BigIntStats): boolean {
+  return (Number(stats.mode) & (STICKY | 0o022)) === STICKY && stats.isDirectory();
+}
+
+function isNoted(note: string, stats: BigIntStats): boolean {
+  const isTelling = isWindows || stats.birthtimeNs > 0n || (Number(stats.mode) & STICKY) !== 0;
+  return isTelling && stats.isDirectory() && note.trim() === noteOn(stats);
+}
+
+/** The start of a file that is no link, or nothing if it can't be read. */
+function* readStart(files: Files, path: string, bytes: number): Steps<string> {
+  const fd = yield* files.attempt(
+    ['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM', 'ELOOP'],
+    'open',
+    path,
+    READ_PLAIN_FILE,
+  );
+  if (fd === undefined) return '';
+  try {
+    return yield* files.head(fd, bytes);
+  } catch {
+    return '';
+  } finally {
+    yield* files.attempt([], 'close', fd);
+  }
+}
+
+/** Whether the holder of the present side file, or an earlier one, made this directory. */
+export function* isOurs(
+  files: Files,
+  place: Place,
+  stats: BigIntStats,
+  trustsMode: boolean,
+): Steps<boolean> {
+  if (isNoted(yield* readStart(files, place.sideFile, LARGEST_NOTE), stats)) return true;
+  if (!trustsMode || !isSigned(stats)) return false;
+  // A side file that is the younger has replaced the one that the directory's maker may still hold.
+  const side = yield* files.look(place.sideFile);
+  if (!side || side.birthtimeNs > stats.birthtimeNs) return false;
+  const options = { bigint: true, throwIfNoEntry: false } as const;
+  return !(yield* files.attempt(['ENOENT', 'EACCES'], 'lstat', `${place.directory}/pid`, options));
+}
+
+export interface OldOwner {
+  pid: number | undefined;
+  ageMs: number;
+  isDead: boolean;
+}
+
+/** By old code's own rule: a pid that is no live process, or no pid and too great an age. */
+export function* judgeOldOwner(files: Files, place: Place, stats: BigIntStats): Steps<OldOwner> {
+  const { directory, pidFile, staleMs } = place;
+  const readPid = (): Steps<string> =>
+    readStart(files, `${directory}/${pidFile}`, LARGEST_PID_FILE);
+  const text = pidFile ? yield* readPid() : '';
+  const pid = Number(/^\s*\+?(\d+)(?:\s|$)/.exec(text)?.[1]) || undefined;
+  const ageMs = Date.now() - Number(stats.mtimeMs);
+  let isDead = pid === undefined ? ageMs > staleMs : !isAlive(pid);
+  if (isDead) {
+    // That process may have ended cleanly just now, and the directory be its successor's.
+    const again = yield* files.look(directory);
+    isDead = again?.ino === stats.ino && again.ctimeNs === stats.ctimeNs;
+    if (isDead && pid) isDead = text === (yield* readPid());
+  }
+  return { pid, ageMs, isDead };
+}

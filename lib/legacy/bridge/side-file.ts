@@ -1,0 +1,46 @@
+// Writing to the side file, which the kernel lock has open only for reading.
+import { fsync, type BigIntStats } from 'node:fs';
+import { clearTimeout, setTimeout, UPDATE_PLAIN_FILE, type Files, type Steps } from '../../system';
+import { noteOn } from './owner';
+
+/** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
+const FLUSH_AFTER_MS = 100;
+const NOTE_WIDTH = 96;
+const NOT_OURS = ['EACCES', 'EPERM', 'ENOENT'];
+
+export class SideFile {
+  private fd: number | undefined;
+  private flush: NodeJS.Timeout | undefined;
+
+  constructor(readonly path: string) {}
+
+  /** Says that the directory is a kernlock holder's. */
+  *note(files: Files, directory: BigIntStats): Steps<void> {
+    const fd = yield* this.open(files);
+    if (fd === undefined) return;
+    yield* files.overwrite(fd, `${noteOn(directory).padEnd(NOTE_WIDTH)}\n`);
+    if (!files.volume.isLocal) yield* files.attempt([], 'fsync', fd);
+  }
+
+  /** Any user can see a directory, whatever the umask. To wait for us they must read this file. */
+  *share(files: Files): Steps<void> {
+    const fd = yield* this.open(files);
+    if (fd !== undefined) yield* files.attempt([], 'fchmod', fd, 0o644);
+  }
+
+  flushSoon(): void {
+    const { fd } = this;
+    if (fd !== undefined)
+      this.flush = setTimeout(() => fsync(fd, () => {}), FLUSH_AFTER_MS).unref();
+  }
+
+  *close(files: Files): Steps<void> {
+    clearTimeout(this.flush);
+    if (this.fd !== undefined) yield* files.attempt([], 'close', this.fd);
+  }
+
+  /** Another user's side file can't take our note. A crash then falls to old code's rule. */
+  private *open(files: Files): Steps<number | undefined> {
+    return (this.fd ??= yield* files.attempt(NOT_OURS, 'open', this.path, UPDATE_PLAIN_FILE));
+  }
+}

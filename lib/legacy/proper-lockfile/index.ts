@@ -1,0 +1,42 @@
+// proper-lockfile 4.1.2's interface. Its clients and these exclude each other.
+import { runAsync, runSync } from '../../system';
+import * as locks from './locks';
+import type * as types from './types';
+
+/** Locks `file` by making the directory `${file}.lock`, and gives the function that releases it. */
+async function lock(file: string, options?: types.LockOptions): Promise<() => Promise<void>> {
+  const entry = await runAsync(locks.lock(file, options ?? {}, false));
+  return async (): Promise<void> => await runAsync(locks.release(entry, false));
+}
+
+function lockSync(file: string, options?: types.LockOptions): () => void {
+  const entry = runSync(locks.lock(file, options ?? {}, true));
+  return (): void => runSync(locks.release(entry, true));
+}
+
+async function unlock(file: string, options?: types.UnlockOptions): Promise<void> {
+  await runAsync(locks.unlock(file, options ?? {}, false));
+}
+
+function unlockSync(file: string, options?: types.UnlockOptions): void {
+  runSync(locks.unlock(file, options ?? {}, true));
+}
+
+async function check(file: string, options?: types.CheckOptions): Promise<boolean> {
+  return await runAsync(locks.check(file, options ?? {}, false));
+}
+
+function checkSync(file: string, options?: types.CheckOptions): boolean {
+  return runSync(locks.check(file, options ?? {}, true));
+}
+
+declare namespace lock {
+  export { lock, lockSync, unlock, unlockSync, check, checkSync };
+  export type LockOptions = types.LockOptions;
+  export type UnlockOptions = types.UnlockOptions;
+  export type CheckOptions = types.CheckOptions;
+}
+
+Object.assign(lock, { lock, lockSync, unlock, unlockSync, check, checkSync });
+
+export = lock;

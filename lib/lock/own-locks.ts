@@ -1,0 +1,42 @@
+// The path locks that this thread holds or awaits. Behind one of them, a wait in the kernel would
+// keep the process alive for ever.
+
+export interface OwnLock {
+  readonly shared: boolean;
+  isHeld: boolean;
+  /** Its keys, once they have been needed. */
+  keys: number[] | undefined;
+  /** To be woken when it ends. */
+  awaiters: Set<{ wake(): void }> | undefined;
+  readKeys(): number[];
+}
+
+// Most locks end before anyone looks for them, so their keys are read only then.
+const unindexed = new Set<OwnLock>();
+const byKey = new Map<number, Set<OwnLock>>();
+
+/** Call it whenever the lock may have opened another file, and while no operation runs on it. */
+export function enlist(lock: OwnLock): void {
+  if (lock.keys) delist(lock);
+  unindexed.add(lock);
+}
+
+export function delist(lock: OwnLock): void {
+  if (!lock.keys) return void unindexed.delete(lock);
+  for (const key of lock.keys) {
+    const locks = byKey.get(key);
+    if (locks?.delete(lock) && locks.size === 0) byKey.delete(key);
+  }
+  lock.keys = undefined;
+}
+
+/** The other locks on the same file or name that can't be held beside this one. */
+export function rivalsOf(lock: OwnLock): OwnLock[] {
+  for (const other of unindexed) {
+    other.keys = other.readKeys();
+    for (const key of other.keys) byKey.set(key, (byKey.get(key) ?? new Set()).add(other));
+  }
+  unindexed.clear();
+  const alike = (lock.keys ?? []).flatMap((key) => [...byKey.get(key)!]);
+  return alike.filter((other) => other !== lock && !(other.shared && lock.shared));
+}

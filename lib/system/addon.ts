@@ -1,0 +1,66 @@
+import type { Mode, Operation, Status } from './codes';
+import { loadAddon } from './load';
+import type { ProcessCalls } from './processes';
+
+export type Offset = number | bigint;
+export type LockId = number;
+
+export interface Identity {
+  dev: bigint;
+  ino: bigint;
+}
+
+/** What the bridge needs: see native/legacy/. */
+interface DirectoryCalls {
+  startRefreshing(directory: number): Status;
+  stopRefreshing(directory: number): void;
+  renameWithoutReplacing(from: string, to: string): Status;
+}
+
+/** It checks no arguments. While an operation runs, only `result`, `cancel` and `abandon` may name its lock. */
+interface Addon extends DirectoryCalls, ProcessCalls {
+  /** Who sleeps on each lock. Kept here, since a reload (jest) copies this code but not the addon. */
+  sleepers: Map<LockId, { wake(): void }>;
+
+  /** Points a path lock at `paths`; an id of -1 makes a new one. Touches no file. */
+  aim(id: LockId, paths: string, opening: number, anchor: number): LockId;
+  /** A lock on a duplicate of the descriptor, or a negated errno. A start of -1 means flock. */
+  adopt(fd: number, start: Offset, length: Offset): LockId;
+  /** Acts at once on a descriptor, unless its volume is not known to be local. */
+  runOnDescriptor(fd: number, what: Operation, mode: Mode, start: Offset, length: Offset): Status;
+  /** Acts on the calling thread. */
+  run(id: LockId, what: Operation, mode: Mode, manner: number): Status;
+  /** Acts on one of the addon's threads. With `isAsync`, the listener gets the id once or twice. */
+  start(id: LockId, what: Operation, mode: Mode, manner: number, isAsync: boolean): Status;
+  result(id: LockId): Status;
+  /** Ends early if one of this thread's operations has answered since the last sleep. */
+  sleep(milliseconds: number): void;
+  /** With `withLastTry`, a wait tries once more before it ends. */
+  cancel(id: LockId, withLastTry: boolean): void;
+  /** Frees the id without waiting. A path lock is released, and a running operation cancelled. */
+  abandon(id: LockId): void;
+  isLocal(id: LockId): boolean;
+  identity(id: LockId): Identity;
+  keys(id: LockId): number[];
+  descriptors(id: LockId): number[];
+  listen(onAnswer: (id: LockId) => void): void;
+  keepAlive(alive: boolean): void;
+}
+
+let loaded: Addon | undefined;
+
+function load(): Addon {
+  const calls = loadAddon() as Addon;
+  if (calls.sleepers) return calls;
+  calls.sleepers = new Map();
+  calls.listen((id) => calls.sleepers.get(id)?.wake());
+  return calls;
+}
+
+/** Loaded at the first call, so that importing kernlock never fails. */
+export function addon(): Addon {
+  return (loaded ??= load());
+}
+
+export const directoryCalls: () => DirectoryCalls = addon;
+export const processCalls: () => ProcessCalls = addon;

@@ -1,0 +1,44 @@
+// The numbers that the addon takes and gives. native/codes.h explains them; a test compares the two.
+
+/** A negated errno, or one of these. */
+export const enum Status {
+  Ok = 0,
+  Busy = 1,
+  BusyShared = 2,
+  CannotTell = 3,
+  NeedsThread = 4,
+  Cancelled = 5,
+  Running = 6,
+  Dangling = 7,
+  IsLink = 8,
+  Unsettled = 9,
+}
+
+export const enum Mode {
+  Exclusive = 0,
+  Shared = 1,
+  Unlock = 2,
+}
+
+export const enum Operation {
+  Try = 0,
+  Wait = 1,
+  Probe = 2,
+  Verify = 3,
+  Release = 4,
+  Close = 5,
+  Disown = 6,
+}
+
+export const enum Manner {
+  MayHang = 1,
+  FollowsLinks = 2,
+  GivesWay = 4,
+  GivesWayBlindly = 8,
+}
+
+export const enum Opening {
+  MayBeDirectory = 1,
+  MustExist = 2,
+  Writable = 4,
+}

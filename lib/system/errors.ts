@@ -1,0 +1,114 @@
+import { constants } from 'node:os';
+import { Status } from './codes';
+
+/** Who has a lock, or had it, as far as each part is known. */
+export interface Holder {
+  pid?: number;
+  hostname?: string;
+  /** The holder's `label` option. */
+  label?: string;
+  /** When it got the lock, in ISO 8601 form. */
+  since?: string;
+}
+
+/** A lock that could not be had. Its message says what to do next. */
+export class LockError extends Error {
+  override readonly name: string = 'LockError';
+  /** With `ELOCKED`: who has the lock, as far as that is known. */
+  declare holders?: Holder[];
+
+  constructor(
+    /** `ELOCKED`, `ETIMEDOUT`, `ENOLCK`, `ESTOPPED`, `EDEADLK`, `EISDIR`, or the system's own code. */
+    readonly code: string,
+    /** The lock's path as it was passed, or `fd N` for a descriptor. */
+    readonly path: string,
+    reason: string,
+  ) {
+    super(`${code}: can't lock ${quote(path)}: ${reason}`);
+  }
+}
+
+/** Text that can neither start a new line nor steer a terminal. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+export function quote(text: string): string {
+  return `'${printable(text.length > 4096 ? `${text.slice(0, 200)}...` : text)}'`;
+}
+
+export function codeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+const CANNOT_LOCK = "its file system can't lock. Keep the lock file on a local disk";
+const NO_DESCRIPTORS = 'no file descriptor is left. Hold fewer locks at once, or raise ulimit -n';
+const NO_PERMISSION =
+  'permission denied. The file must be readable (on NFS, writable), or its folder writable if it is missing, and every folder above it searchable';
+
+const REASONS: Record<string, string> = {
+  EACCES: NO_PERMISSION,
+  EPERM: NO_PERMISSION,
+  EAGAIN:
+    'no thread is left to wait on. A process can wait for 8,192 files at once, or fewer if the system limits its threads',
+  EBADF:
+    'the descriptor is closed, or not open for this lock. An exclusive range, or any exclusive lock on NFS, needs it open for writing; a shared range, for reading',
+  EISDIR:
+    'it is a directory. If older code locks by making it, pass legacyMkdir (--legacy-mkdir); if not, lock a file beside it',
+  ELOOP: 'its symbolic links form a loop. Remove one of them',
+  EMFILE: NO_DESCRIPTORS,
+  ENFILE: NO_DESCRIPTORS,
+  ENAMETOOLONG: 'the name is too long. Choose a shorter one',
+  ENOENT: 'its folder does not exist. Create the folder first',
+  ENOLCK: CANNOT_LOCK,
+  ENOSYS: CANNOT_LOCK,
+  ENOTSUP: CANNOT_LOCK,
+  EOPNOTSUPP: CANNOT_LOCK,
+  ENOSPC: 'the disk is full. Free some space',
+  ENOTDIR: 'a part of the path is not a folder. Check the path',
+  EROFS: 'its file system is read-only. Lock a file that exists there, or one elsewhere',
+  ERR_ACCESS_DENIED:
+    "Node's permission model forbids it. Allow it with --allow-fs-read and --allow-fs-write",
+  ETIMEDOUT:
+    'its file system gives no answer. Check the mount, or keep the lock file on a local disk',
+};
+
+export function systemError(code: string, path: string): LockError {
+  return new LockError(
+    code,
+    path,
+    REASONS[code] ?? 'the system refused. Check the path and its disk',
+  );
+}
+
+/** The name of a negated errno. Node's own table lacks ENOLCK. */
+export function errnoName(status: Status): string {
+  const entry = Object.entries(constants.errno).find(([, errno]) => errno + status === 0);
+  return entry?.[0] ?? `ERRNO${status}`;
+}
+
+/** The error for a status that is neither success nor busy. */
+export function statusError(status: Status, path: string): LockError {
+  switch (status) {
+    case Status.Running:
+    case Status.Cancelled:
+      return systemError('ETIMEDOUT', path);
+    case Status.Dangling:
+      return new LockError(
+        'ENOENT',
+        path,
+        'it is a dangling symbolic link. Create its target, or remove the link',
+      );
+    case Status.Unsettled:
+      return new LockError(
+        'ESTALE',
+        path,
+        'it names a different file at every look. Keep the lock file on a local disk',
+      );
+    default:
+      return systemError(errnoName(status), path);
+  }
+}

@@ -1,0 +1,49 @@
+// Asking who holds a path, which takes nothing and creates nothing.
+import { addon } from './addon';
+import { Mode, Opening, Operation, Status } from './codes';
+import type { Deadline } from './deadline';
+import { statusError } from './errors';
+import { isUnanswered, NativeLock } from './native-lock';
+import { checkPermission, spellings } from './paths';
+import { done, type Steps } from './steps';
+import { Volume } from './volume';
+
+type Examine<Result> = (status: Status, lock: NativeLock) => Steps<Result>;
+
+/** Gives what `examine` makes of the answer, while the file is still open. `path` is absolute. */
+function* probe<Result>(
+  deadline: Deadline,
+  path: string,
+  anchor: number,
+  examine: Examine<Result>,
+): Steps<Result> {
+  const id = addon().aim(-1, spellings(path), Opening.MustExist, anchor);
+  const lock = new NativeLock(id, new Volume(path));
+  try {
+    return yield* examine(yield* lock.perform(deadline, Operation.Probe, Mode.Shared), lock);
+  } finally {
+    lock.abandon();
+  }
+}
+
+/** For a user's question about a lock: it throws unless the answer is free, busy or `CannotTell`. */
+export function probeLock<Result>(
+  deadline: Deadline,
+  path: string,
+  anchor: number,
+  examine: Examine<Result>,
+): Steps<Result> {
+  checkPermission('fs.read', path, deadline.name);
+  return probe(deadline, path, anchor, (status, lock) => {
+    if (status < Status.Ok || status > Status.CannotTell) throw statusError(status, deadline.name);
+    return examine(status, lock);
+  });
+}
+
+/** Sends one of the addon's threads ahead, so that a hung mount costs neither this one nor libuv's. */
+export function* awaitVolume(deadline: Deadline, path: string): Steps<void> {
+  if (new Volume(path).isLocal) return;
+  const status = yield* probe(deadline, path, 0, done<Status>);
+  deadline.signal?.throwIfAborted();
+  if (isUnanswered(status)) throw statusError(status, deadline.name);
+}

@@ -1,0 +1,44 @@
+// The numbers that the addon takes and gives. A test compares lib/system/codes.ts with this list.
+#pragma once
+
+namespace kernlock {
+
+// A negated errno, or one of the outcomes below.
+using Status = int;
+enum : Status {
+  kOk = 0,
+  kBusy = 1,
+  kBusyShared = 2,   // From a probe: only readers hold it.
+  kCannotTell = 3,   // From a probe.
+  kNeedsThread = 4,  // Going on could hang the calling thread.
+  kCancelled = 5,
+  kRunning = 6,
+  kDangling = 7,  // The path is a symbolic link to nothing.
+  kIsLink = 8,
+  kUnsettled = 9,  // The path no longer names the file that was opened.
+};
+
+enum class Mode { kExclusive = 0, kShared = 1, kUnlock = 2 };
+
+enum class Operation {
+  kTry = 0,
+  kWait = 1,
+  kProbe = 2,    // Asks who holds it, and takes nothing.
+  kVerify = 3,   // kOk if the path still names what is held.
+  kRelease = 4,  // Keeps the descriptors, for another try.
+  kClose = 5,    // Releases too.
+  kDisown = 6,   // Closes without releasing: the lock stays with whoever inherited it.
+};
+
+// How one operation is to be done.
+enum Manner : unsigned {
+  kMayHang = 1,          // Without it, only what is known to be local is opened.
+  kFollowsLinks = 2,     // The path's links are known to lead to a local disk.
+  kGivesWay = 4,         // A process that has marked itself as waiting goes first.
+  kGivesWayBlindly = 8,  // So does one that leaves no mark, such as flock(1).
+};
+
+// How a path lock opens its file.
+enum Opening : unsigned { kMayBeDirectory = 1, kMustExist = 2, kWritable = 4 };
+
+}  // namespace kernlock

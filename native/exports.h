@@ -1,0 +1,46 @@
+// What each folder needs to offer its functions to JavaScript. lib/system/ is their only caller,
+// and states their contracts.
+#pragma once
+
+#include <napi.h>
+
+#include "os/os.h"
+
+#define KERNLOCK_EXPORT(name, data) \
+  exports.Set(#name, Napi::Function::New<name>(exports.Env(), #name, data))
+
+namespace kernlock {
+
+using Call = Napi::CallbackInfo;
+
+void exportLocks(Napi::Object exports);
+void exportLegacy(Napi::Object exports);
+void exportProcesses(Napi::Object exports);
+
+inline int integer(Napi::Value value) { return value.As<Napi::Number>().Int32Value(); }
+
+// Napi::Number knows only doubles, which cost V8 a conversion.
+inline Napi::Value number(const Call& call, int value) {
+  napi_value result = nullptr;
+  napi_create_int32(call.Env(), value, &result);
+  return {call.Env(), result};
+}
+
+// In a Worker that is being terminated any N-API call may fail, so this tolerates that.
+inline Text text(Napi::Value value) {
+  size_t length = 0;
+  napi_get_value_string_utf16(value.Env(), value, nullptr, 0, &length);
+  Text bytes(length * 3 + 1);
+  napi_get_value_string_utf8(value.Env(), value, bytes.data(), bytes.size(), &length);
+  bytes.resize(length + 1);
+  return bytes;
+}
+
+template <typename Number>
+Napi::Array toArray(Napi::Env env, const std::vector<Number>& numbers) {
+  Napi::Array array = Napi::Array::New(env);
+  for (uint32_t i = 0; i < numbers.size(); i++) array.Set(i, static_cast<double>(numbers[i]));
+  return array;
+}
+
+}  // namespace kernlock

@@ -1,0 +1,58 @@
+// What path locks and descriptor locks have in common. One thread at a time uses a Lock.
+#pragma once
+
+#include <atomic>
+
+#include "../os/os.h"
+
+namespace kernlock {
+
+class Receiver {
+ public:
+  // A wait is over, and only checks remain. Waking a thread takes longer than they do.
+  virtual void expectGrant() = 0;
+
+ protected:
+  ~Receiver() = default;
+};
+
+struct Request {
+  Operation operation;
+  Mode mode;
+  unsigned manner;
+  Receiver* receiver = nullptr;  // Set if it runs on a pool thread.
+
+  bool mayHang() const { return manner & kMayHang; }
+  bool waits() const { return operation == Operation::kWait; }
+};
+
+class Lock {
+ public:
+  virtual ~Lock() = default;
+  virtual Status perform(Request request) = 0;
+  // Runs on the calling thread, before a wait goes to another. It never hangs.
+  virtual void expectWait() {}
+  // Takes back a grant that nobody is left to receive.
+  virtual void undo() = 0;
+
+  const os::Identity& identity() const { return identity_; }
+  bool isLocal() const { return local_; }
+  // Any call on such a file can hang, even closing it.
+  bool hasRemoteFile() const { return file_ != os::kNoFile && !local_; }
+
+  // The one member that another thread may set while perform() runs.
+  std::atomic<bool> cancelled{false};
+
+ protected:
+  void closeFile() {
+    if (file_ != os::kNoFile) os::close(file_);
+    file_ = os::kNoFile;
+    identity_ = {};
+  }
+
+  os::File file_ = os::kNoFile;
+  os::Identity identity_;
+  bool local_ = false;
+};
+
+}  // namespace kernlock

@@ -1,0 +1,63 @@
+// The lock on a path: flock on the file that it names, and the guard on the name.
+#pragma once
+
+#include "lock.h"
+#include "name_guard.h"
+
+namespace kernlock {
+
+class PathLock final : public Lock {
+ public:
+  ~PathLock() override { close(); }
+
+  // Points a lock that is not held at an absolute path. `paths` goes on, after each NUL, with the
+  // spellings that a volume which folds case or Unicode form would take for the same name.
+  // If `anchor` is not 0, the directory that so many bytes name guards the rest of the path too.
+  void aim(Text paths, unsigned opening, size_t anchor);
+
+  Status perform(Request request) override;
+  void expectWait() override;
+  void undo() override { release(); }
+  // A number for the file and one for each name. Two spellings of one lock have some in common.
+  std::vector<uint64_t> keys() const;
+  std::vector<os::File> files() const;
+
+ private:
+  // A name in the chain of links. Links are known by their text: ext4 reuses inode numbers at once.
+  struct Link {
+    Text path;
+    Text target;  // Empty for the last name, which is no link.
+  };
+
+  Status take(Request request);
+  Status tryCurrentFile(Request request);
+  Status lockFile(Mode mode, bool wait);
+  void unlockFile();
+  void pollGuard(Mode mode);
+  void giveWay();
+  Status probe(Request request);
+  void release();
+
+  Status open(Request request);
+  Status openFile(Request request);
+  Status guardNames();
+  Status guardLinkTargets();
+  bool isCurrent() const;
+  void close();
+
+  const char* path() const { return paths_.data(); }
+
+  Text paths_;
+  unsigned opening_ = 0;
+  size_t anchor_ = 0;
+
+  bool isLink_ = false;
+  size_t nameAt_ = 0;  // If not 0, the guard's first directory is so many bytes of the path.
+  std::vector<Link> links_;
+  NameGuard guard_;
+  bool held_ = false;
+  bool holdsLastByte_ = false;
+  enum class Access { kRead, kWrite, kWriteRefused } access_ = Access::kRead;
+};
+
+}  // namespace kernlock

@@ -1,0 +1,127 @@
+// Finding the file that a path names, and each name that leads to it.
+#include <cstring>
+
+#include "path_lock.h"
+
+namespace kernlock {
+namespace {
+
+constexpr size_t kMostLinks = 40;
+constexpr os::Microseconds kLeasePoll = 1000;
+
+// The length of the directory part, with its slash.
+size_t splitOf(const char* path) {
+  const char* slash = strrchr(path, '/');
+  return slash ? slash - path + 1 : 0;
+}
+
+// Empty unless the path is a symbolic link.
+Text targetOf(const Text& path) {
+  Text target;
+  os::readLink(path.data(), &target);
+  return target;
+}
+
+}  // namespace
+
+void PathLock::aim(Text paths, unsigned opening, size_t anchor) {
+  closeFile();
+  paths_.swap(paths);
+  opening_ = opening;
+  anchor_ = anchor;
+  local_ = false;
+  access_ = opening & kWritable ? Access::kWrite : Access::kRead;
+}
+
+Status PathLock::open(Request request) {
+  if (file_ != os::kNoFile) return kOk;
+  Status status = openFile(request);
+  // The open has asked for a lease back, such as an NFS client's delegation. Until that is
+  // returned, the client's locks are known only to itself.
+  for (; status == -EAGAIN; status = openFile(request)) {
+    if (!request.mayHang()) return kNeedsThread;
+    if (cancelled) return kCancelled;
+    os::sleep(kLeasePoll);
+  }
+  if (status == kOk) status = os::identify(file_, &identity_);
+  if (status == kOk && identity_.isDirectory && !(opening_ & kMayBeDirectory)) status = -EISDIR;
+  if (status == kOk) {
+    status = guardNames();
+    if (status == -ENOENT) status = kUnsettled;
+  }
+  if (status == kOk) {
+    local_ = os::isLocal(file_, identity_) && guard_.isLocal();
+    if (!local_ && !request.mayHang()) status = kNeedsThread;
+  }
+  if (status != kOk) closeFile();
+  return status;
+}
+
+// Creating comes second: in a sticky directory, O_CREAT can fail on another user's file.
+Status PathLock::openFile(Request request) {
+  unsigned write = access_ == Access::kWrite ? unsigned{os::kWrite} : 0;
+  Status status = os::open(path(), write, &file_);
+  isLink_ = status == kIsLink;
+  if (isLink_) {
+    if (!(request.manner & (kMayHang | kFollowsLinks))) return kNeedsThread;
+    status = os::open(path(), write | os::kFollow, &file_);
+    if (status == -ENOENT) return kDangling;
+  } else if (status == -ENOENT && !(opening_ & kMustExist)) {
+    status = os::open(path(), write | os::kCreate, &file_);
+    return status == -EEXIST ? kUnsettled : status;
+  }
+  if (status < 0 && status != -EAGAIN && write && local_ && !(opening_ & kWritable)) {
+    // Writing was only for the sake of NFS clients.
+    access_ = Access::kWriteRefused;
+    return openFile(request);
+  }
+  return status;
+}
+
+Status PathLock::guardNames() {
+  guard_.forget();
+  links_.clear();
+  size_t split = splitOf(path());
+  Status status = guard_.add(path(), split);
+  nameAt_ = guard_.size() > 0 && path()[split] != '\0' ? split : 0;
+  if (status == kOk && anchor_ != 0) status = guard_.add(path(), anchor_);
+
+  // The volume itself says how it folds names: the first spelling that finds this file stands
+  // for all of them. A probe of a missing file takes the first that is missing too.
+  const char* end = path() + paths_.size();
+  for (const char* other = path(); status == kOk && (other += strlen(other) + 1) < end;) {
+    os::Identity found;
+    Status sought = os::identify(other, true, &found);
+    if (file_ == os::kNoFile ? sought != -ENOENT : sought != kOk || !(found == identity_)) continue;
+    status = guard_.add(other, splitOf(other));
+    break;
+  }
+  return status == kOk && isLink_ ? guardLinkTargets() : status;
+}
+
+Status PathLock::guardLinkTargets() {
+  Text name(path(), path() + strlen(path()) + 1);
+  while (links_.size() <= kMostLinks) {
+    links_.push_back({name, targetOf(name)});
+    const Text& target = links_.back().target;
+    if (target.empty()) break;
+    name.resize(target[0] == '/' ? 0 : splitOf(name.data()));
+    name.insert(name.end(), target.begin(), target.end());
+    Status status = guard_.add(name.data(), splitOf(name.data()));
+    if (status != kOk) return status;
+  }
+  return kOk;
+}
+
+bool PathLock::isCurrent() const {
+  if (!guard_.isCurrent()) return false;
+  for (const Link& link : links_) {
+    if (targetOf(link.path) != link.target) return false;
+  }
+  os::Identity found;
+  // The directory has just been checked, so the path needn't be walked again.
+  os::File base = nameAt_ != 0 ? guard_.directory(0) : os::kNoFile;
+  return os::identify(path() + nameAt_, isLink_, &found, base) == kOk && found == identity_;
+}
+
+}  // namespace kernlock

@@ -1,0 +1,130 @@
+// All that kernlock asks of an operating system. posix/ and windows/ each implement it whole.
+#pragma once
+
+#include <cerrno>
+#include <cstdint>
+#include <vector>
+
+#include "../codes.h"
+
+namespace kernlock {
+
+// UTF-8 that ends in NUL. Not std::string, which needs a C++ runtime library.
+using Text = std::vector<char>;
+
+namespace os {
+
+// Files
+
+using File = intptr_t;
+constexpr File kNoFile = -1;
+
+struct Identity {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  bool isDirectory = false;
+  bool operator==(const Identity& other) const {
+    return device == other.device && inode == other.inode;
+  }
+};
+
+enum OpenFlag : unsigned {
+  kFollow = 1,  // Without it, a symbolic link gives kIsLink.
+  kCreate = 2,  // Only a new, empty file: -EEXIST otherwise.
+  kWrite = 4,
+};
+
+// Children don't inherit the file. Where the system can, its name stays fixed while it is open.
+Status open(const char* path, unsigned flags, File* file);
+// For range locks. -ENOTSUP where directories take none.
+Status openDirectory(const char* path, File* directory);
+// The file behind one of Node's descriptors, which stays its owner.
+File borrow(int descriptor);
+Status duplicate(File file, File* copy);
+void close(File file);
+
+Status identify(File file, Identity* identity);
+// A relative path starts at `base`, which is from openDirectory().
+Status identify(const char* path, bool follow, Identity* identity, File base = kNoFile);
+Status readLink(const char* path, Text* target);
+// Sets the modification time to now.
+void touch(File file);
+// -EEXIST if `to` exists; -EINVAL, -ENOSYS or -ENOTSUP where the file system has no such rename.
+Status renameWithoutReplacing(const char* from, const char* to);
+
+// Whether no server or daemon stands behind the file. Asking may hang if one does.
+bool isLocal(File file, const Identity& identity);
+// True only if isLocal() has said so of this file's volume. Asks no server.
+bool isKnownLocal(File file);
+// Whether this machine serves files to clients whose whole-file locks arrive as range locks.
+bool servesNfs();
+
+// Locks. They belong to the open file. One that waits gives -EINTR when its thread is interrupted.
+
+struct Range {
+  int64_t start;
+  int64_t length;  // 0 reaches past the end of the file.
+};
+
+// Out of the way of real ranges, yet within any lock on a whole file.
+constexpr Range kLastByte = {INT64_MAX - 1, 1};
+
+Status lockFile(File file, Mode mode, bool wait);
+Status lockRange(File file, Range range, Mode mode, bool wait);
+// What other open files hold: kOk for nothing, kBusy, kBusyShared or kCannotTell.
+Status probeFile(File file, bool local);
+// The same for a range, though Windows sees only writers. `found` gets one lock's extent.
+Status probeRange(File file, Range range, Range* found);
+
+// Threads
+
+using Microseconds = int64_t;
+
+Microseconds now();  // Monotonic.
+void sleep(Microseconds duration);
+
+// Holds the addon's one mutex, which all threads and Workers of the process share.
+struct Exclusive {
+  Exclusive();
+  ~Exclusive();
+  Exclusive(const Exclusive&) = delete;
+};
+
+class Condition {
+ public:
+  Condition();
+  ~Condition();
+  Condition(const Condition&) = delete;
+  // Lets go of the mutex while it sleeps. False when the time ran out. May wake for no reason.
+  bool wait(const Exclusive&, Microseconds limit);
+  void notify();
+
+ private:
+  void* state_;
+};
+
+using Thread = uintptr_t;
+
+// Starts a detached thread with a small stack. The addon stays loaded from then on.
+Status startThread(void* (*body)(void*), void* argument);
+// A thread opens itself to be interrupted, and closes itself before it ends.
+Thread openThisThread();
+void closeThread(Thread thread);
+// Ends the wait that the thread is in. Does nothing to one that it has yet to enter.
+void interrupt(Thread thread);
+
+// Processes, for the command
+
+// Keeps all descendants findable. On Windows they also end with this process, until `keep` is
+// false.
+Status keepDescendants(bool keep);
+// The kept processes, where the system lists them (Windows).
+std::vector<int> keptDescendants();
+// Collects ended orphans that this process adopted. `own` are children that Node waits for.
+void reapOrphans(const std::vector<int>& own);
+int processGroup(int pid);
+// Replaces this process, leaving `descriptors` open. Returns only on failure.
+Status execute(char* const* arguments, const std::vector<int>& descriptors);
+
+}  // namespace os
+}  // namespace kernlock

@@ -1,0 +1,70 @@
+#include "result.h"
+
+namespace kernlock::os {
+namespace {
+
+constexpr SIZE_T kStackBytes = 256 * 1024;
+SRWLOCK mutex = SRWLOCK_INIT;
+
+struct Start {
+  void* (*body)(void*);
+  void* argument;
+};
+
+DWORD WINAPI runThread(void* data) {
+  Start start = *static_cast<Start*>(data);
+  delete static_cast<Start*>(data);
+  start.body(start.argument);
+  return 0;
+}
+
+DWORD toMilliseconds(Microseconds time) { return static_cast<DWORD>((time + 999) / 1000); }
+
+// A CONDITION_VARIABLE is one pointer, which starts as null.
+PCONDITION_VARIABLE condition(void** state) { return reinterpret_cast<PCONDITION_VARIABLE>(state); }
+
+}  // namespace
+
+Microseconds now() { return static_cast<Microseconds>(GetTickCount64()) * 1000; }
+
+// The shortest sleep is a clock tick of up to 16 ms, so a brief pause only yields.
+void sleep(Microseconds duration) { Sleep(static_cast<DWORD>(duration / 1000)); }
+
+Exclusive::Exclusive() { AcquireSRWLockExclusive(&mutex); }
+Exclusive::~Exclusive() { ReleaseSRWLockExclusive(&mutex); }
+
+Condition::Condition() : state_(nullptr) {}
+Condition::~Condition() = default;
+
+bool Condition::wait(const Exclusive&, Microseconds limit) {
+  return SleepConditionVariableSRW(condition(&state_), &mutex, toMilliseconds(limit), 0);
+}
+
+void Condition::notify() { WakeConditionVariable(condition(&state_)); }
+
+Status startThread(void* (*body)(void*), void* argument) {
+  // Node unloads an addon with the last Worker that used it, under our threads.
+  HMODULE addon;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                     reinterpret_cast<LPCWSTR>(&mutex), &addon);
+
+  auto* start = new Start{body, argument};
+  HANDLE thread = CreateThread(nullptr, kStackBytes, runThread, start,
+                               STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr);
+  if (!thread) {
+    delete start;
+    return -EAGAIN;
+  }
+  CloseHandle(thread);
+  return kOk;
+}
+
+Thread openThisThread() {
+  return reinterpret_cast<Thread>(OpenThread(THREAD_TERMINATE, FALSE, GetCurrentThreadId()));
+}
+
+void closeThread(Thread thread) { CloseHandle(reinterpret_cast<HANDLE>(thread)); }
+
+void interrupt(Thread thread) { CancelSynchronousIo(reinterpret_cast<HANDLE>(thread)); }
+
+}  // namespace kernlock::os

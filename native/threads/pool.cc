@@ -1,0 +1,111 @@
+#include "pool.h"
+
+#include <algorithm>
+
+namespace kernlock {
+
+struct PoolThread {
+  Job* job = nullptr;
+  os::Thread handle = 0;  // 0 until the thread has started.
+  os::Condition wake;
+};
+
+namespace {
+
+constexpr size_t kMostThreads = 8192;  // lib/system/errors.ts names this limit.
+constexpr os::Microseconds kIdleLife = 1'000'000;
+constexpr os::Microseconds kResendEvery = 5000;
+
+// Guarded by the mutex, like every PoolThread. Never destroyed: threads run on during exit.
+struct Pool {
+  std::vector<PoolThread*> all;
+  std::vector<PoolThread*> idle;
+  bool resending = false;
+}* pool = nullptr;
+
+void remove(std::vector<PoolThread*>& threads, PoolThread* thread) {
+  threads.erase(std::find(threads.begin(), threads.end(), thread));
+}
+
+// Null when the thread has been idle for long enough to end.
+Job* nextJob(const os::Exclusive& exclusive, PoolThread* self) {
+  if (!self->job) pool->idle.push_back(self);
+  while (!self->job && self->wake.wait(exclusive, kIdleLife)) continue;
+  if (self->job) return self->job;
+  remove(pool->idle, self);
+  remove(pool->all, self);
+  return nullptr;
+}
+
+void* serve(void* argument) {
+  auto* self = static_cast<PoolThread*>(argument);
+  Job* job;
+  {
+    os::Exclusive exclusive;
+    self->handle = os::openThisThread();
+    job = self->job;
+  }
+  while (job) {
+    job->run();
+    {
+      os::Exclusive exclusive;
+      self->job = nullptr;
+      job->thread = nullptr;
+      if (job->deliver(exclusive)) {
+        job = nextJob(exclusive, self);
+        continue;
+      }
+    }
+    job->discard();
+    job = nextJob(os::Exclusive(), self);
+  }
+  os::closeThread(self->handle);
+  delete self;
+  return nullptr;
+}
+
+// An interrupt is lost if it lands after the job last looked at its mark and before it blocked.
+// So this thread sends it again, until every cancelled job has answered.
+void* resendInterrupts(void*) {
+  for (;;) {
+    os::sleep(kResendEvery);
+    os::Exclusive exclusive;
+    pool->resending = false;
+    for (PoolThread* thread : pool->all) {
+      if (!thread->job || !thread->job->isCancelled()) continue;
+      if (thread->handle) os::interrupt(thread->handle);
+      pool->resending = true;
+    }
+    if (!pool->resending) return nullptr;
+  }
+}
+
+}  // namespace
+
+Status startJob(const os::Exclusive&, Job* job) {
+  if (!pool) pool = new Pool;
+  PoolThread* thread;
+  if (pool->idle.empty()) {
+    thread = new PoolThread;
+    if (pool->all.size() >= kMostThreads || os::startThread(serve, thread) != kOk) {
+      delete thread;
+      return -EAGAIN;
+    }
+    pool->all.push_back(thread);
+  } else {
+    thread = pool->idle.back();
+    pool->idle.pop_back();
+    thread->wake.notify();
+  }
+  thread->job = job;
+  job->thread = thread;
+  return kOk;
+}
+
+void interruptJob(const os::Exclusive&, Job* job) {
+  if (!job->thread) return;
+  if (job->thread->handle) os::interrupt(job->thread->handle);
+  if (!pool->resending) pool->resending = os::startThread(resendInterrupts, nullptr) == kOk;
+}
+
+}  // namespace kernlock

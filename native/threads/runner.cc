@@ -1,0 +1,74 @@
+#include "runner.h"
+
+namespace kernlock {
+
+Status Runner::runHere(Request request) {
+  if (!request.mayHang() && lock_->hasRemoteFile()) return kNeedsThread;
+  lock_->cancelled.store(false, std::memory_order_relaxed);
+  return lock_->perform(request);
+}
+
+Status Runner::start(Request request, bool isAsync) {
+  if (request.waits()) lock_->expectWait();
+  os::Exclusive exclusive;
+  request_ = request;
+  request_.receiver = this;
+  isAsync_ = isAsync;
+  lock_->cancelled = false;
+  Status status = startJob(exclusive, this);
+  result_ = status == kOk ? kRunning : status;
+  return result_;
+}
+
+void Runner::cancel(bool withLastTry) {
+  os::Exclusive exclusive;
+  withLastTry_ = withLastTry;
+  lock_->cancelled = true;
+  interruptJob(exclusive, this);
+}
+
+void Runner::abandon() {
+  if (result() == kRunning) cancel(false);
+  if (result() != kRunning && lock_->hasRemoteFile()) {
+    start({Operation::kClose, Mode::kUnlock, kMayHang}, false);
+  }
+  if (result() == kRunning) {
+    os::Exclusive exclusive;
+    abandoned_ = result() == kRunning;
+    if (abandoned_) return;
+  }
+  delete this;
+}
+
+void Runner::expectGrant() {
+  os::Exclusive exclusive;
+  if (!abandoned_) owner_->wake(exclusive, id_, isAsync_);
+}
+
+void Runner::run() {
+  pending_ = lock_->perform(request_);
+  if (pending_ != kCancelled || !request_.waits() || !withLastTry_) return;
+  // If this process was paused past its deadline, the holder may be long gone.
+  lock_->cancelled = false;
+  pending_ = lock_->perform({Operation::kTry, request_.mode, kMayHang});
+}
+
+bool Runner::deliver(const os::Exclusive& exclusive) {
+  if (abandoned_) return false;
+  // The owner may delete the runner as soon as it sees the result.
+  Owner* owner = owner_;
+  int id = id_;
+  bool isAsync = isAsync_;
+  result_.store(pending_, std::memory_order_release);
+  owner->wake(exclusive, id, isAsync);
+  return true;
+}
+
+// The grant may have raced the cancel.
+void Runner::discard() {
+  bool takes = request_.operation == Operation::kTry || request_.waits();
+  if (takes && pending_ == kOk) lock_->undo();
+  delete this;
+}
+
+}  // namespace kernlock
