@@ -14,7 +14,7 @@ import type {
   WaitOptions,
 } from './api/types';
 import { acquire, examine, whileHolding } from './lock';
-import { LockError, runAsync, runSync, type Holder } from './system';
+import { LockError, overdueTurn, runAsync, runSync, type Holder } from './system';
 
 export { LockError, type Holder };
 export type * from './api/types';
@@ -23,20 +23,48 @@ function isPromise(value: unknown): boolean {
   return typeof (value as PromiseLike<unknown> | null)?.then === 'function';
 }
 
+/** However a call fails, a loop of such calls must not keep timers and I/O out. */
+async function failInTurn(error: unknown): Promise<never> {
+  await overdueTurn();
+  throw error;
+}
+
 async function lockAsync(
+  path: LockPath,
+  timeoutOrOptions: unknown,
+  orNull: boolean,
+): Promise<Lock | null> {
+  try {
+    const { spec, deadline } = toRequest(path, timeoutOrOptions, false, orNull ? 0 : Infinity);
+    const hold = await runAsync(acquire(spec, deadline, orNull));
+    const held = hold && new HeldLock<Promise<void>>(path, hold, false);
+    // The signal may have fired between the grant and now.
+    if (!held || !deadline.signal?.aborted) return held;
+    await HeldLock.releaseFailed(held);
+    throw deadline.signal.reason;
+  } catch (error) {
+    return await failInTurn(error);
+  }
+}
+
+async function changeLockAsync(
+  fd: unknown,
+  mode: unknown,
+  options: unknown,
+  isRange: boolean,
+): Promise<void> {
+  try {
+    await runAsync(changeLock(fd, mode, options, isRange, false));
+  } catch (error) {
+    await failInTurn(error);
+  }
+}
+
+function lockNow(
   path: LockPath,
   { spec, deadline }: Request,
   orNull: boolean,
-): Promise<Lock | null> {
-  const hold = await runAsync(acquire(spec, deadline, orNull));
-  const held = hold && new HeldLock<Promise<void>>(path, hold, false);
-  // The signal may have fired between the grant and now.
-  if (!held || !deadline.signal?.aborted) return held;
-  await held.release();
-  throw deadline.signal.reason;
-}
-
-function lockNow(path: LockPath, { spec, deadline }: Request, orNull: boolean): SyncLock | null {
+): HeldLock<void> | null {
   const hold = runSync(acquire(spec, deadline, orNull));
   return hold && new HeldLock<void>(path, hold, true);
 }
@@ -50,17 +78,23 @@ export async function withLock<Result>(
   fn: (lock: Lock) => Result,
   timeoutOrOptions?: number | LockOptions,
 ): Promise<Awaited<Result>> {
-  const { spec, deadline } = toRequest(path, timeoutOrOptions, false);
-  checkFunction('fn', fn);
-  const hold = (await runAsync(acquire(spec, deadline, false)))!;
-  const held = new HeldLock<Promise<void>>(path, hold, false);
+  let held: HeldLock<Promise<void>> | undefined;
   try {
-    deadline.signal?.throwIfAborted();
-    const result = fn(held);
-    return (isPromise(result) ? await whileHolding(result) : result) as Awaited<Result>;
-  } finally {
+    const { spec, deadline } = toRequest(path, timeoutOrOptions, false);
+    checkFunction('fn', fn);
+    // Driven from here, so that no other task can run between the grant and `fn`.
+    const steps = acquire(spec, deadline, false);
+    let step = steps.next();
+    for (; !step.done; step = steps.next()) await step.value;
+    held = new HeldLock(path, step.value!, false);
+    let result = fn(held);
+    if (isPromise(result)) result = await whileHolding([step.value!], result);
     const released = held.release();
     if (released !== RELEASED) await released;
+    return result as Awaited<Result>;
+  } catch (error) {
+    if (held) await HeldLock.releaseFailed(held);
+    return await failInTurn(error);
   }
 }
 
@@ -81,6 +115,9 @@ export function withLockSync<Result>(
   try {
     const result = fn(held);
     return isPromise(result) ? refuse() : result;
+  } catch (error) {
+    HeldLock.releaseFailed(held);
+    throw error;
   } finally {
     held.release();
   }
@@ -88,7 +125,7 @@ export function withLockSync<Result>(
 
 /** Waits for the lock on `path`. Release it yourself, or with `await using`. */
 export async function lock(path: LockPath, timeoutOrOptions?: number | LockOptions): Promise<Lock> {
-  return (await lockAsync(path, toRequest(path, timeoutOrOptions, false), false))!;
+  return (await lockAsync(path, timeoutOrOptions, false))!;
 }
 
 /** Like `lock`, but blocks. */
@@ -101,7 +138,7 @@ export async function tryLock(
   path: LockPath,
   timeoutOrOptions?: number | LockOptions,
 ): Promise<Lock | null> {
-  return await lockAsync(path, toRequest(path, timeoutOrOptions, false, 0), true);
+  return await lockAsync(path, timeoutOrOptions, true);
 }
 
 /** Like `tryLock`, but blocks. */
@@ -114,8 +151,12 @@ export function tryLockSync(
 
 /** Who has the lock. It only asks: it takes nothing and creates nothing. */
 export async function inspect(path: LockPath, options?: InspectOptions): Promise<LockState> {
-  const { spec, deadline } = toInspectRequest(path, false, options);
-  return (await runAsync(examine(spec, deadline))).state;
+  try {
+    const { spec, deadline } = toInspectRequest(path, false, options);
+    return (await runAsync(examine(spec, deadline))).state;
+  } finally {
+    await overdueTurn();
+  }
 }
 
 /** Like `inspect`, but blocks. */
@@ -130,7 +171,7 @@ export async function flock(
   mode: LockMode,
   options?: number | WaitOptions,
 ): Promise<void> {
-  await runAsync(changeLock(fd, mode, options, false, false));
+  await changeLockAsync(fd, mode, options, false);
 }
 
 /** Like `flock`, but blocks. */
@@ -140,7 +181,7 @@ export function flockSync(fd: Descriptor, mode: LockMode, options?: number | Wai
 
 /** A byte-range lock (fcntl). It belongs to the open file, so closing another descriptor keeps it. */
 export async function lockf(fd: Descriptor, mode: LockMode, options?: RangeOptions): Promise<void> {
-  await runAsync(changeLock(fd, mode, options, true, false));
+  await changeLockAsync(fd, mode, options, true);
 }
 
 /** Like `lockf`, but blocks. */

@@ -36,6 +36,7 @@ enum Manner : unsigned {
   kFollowsLinks = 2,     // The path's links are known to lead to a local disk.
   kGivesWay = 4,         // A process that has marked itself as waiting goes first.
   kGivesWayBlindly = 8,  // So does one that leaves no mark, such as flock(1).
+  kStandsBack = 16,      // A reader finds the lock busy while a writer waits for it.
 };
 
 // How a path lock opens its file.

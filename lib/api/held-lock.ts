@@ -21,6 +21,12 @@ export class HeldLock<Released> implements Lock<Released> {
     if (hold.record?.abandoned) this.abandoned = hold.record.abandoned;
   }
 
+  /** For a body that has thrown. */
+  static releaseFailed<Released>(held: HeldLock<Released>): Released {
+    held.#release(held.#sync, true);
+    return held.release();
+  }
+
   // Bound, so that it can be passed on as a callback.
   readonly release = (): Released => {
     this.#release(this.#sync);
@@ -35,11 +41,11 @@ export class HeldLock<Released> implements Lock<Released> {
     await this.release();
   }
 
-  #release(sync: boolean): void {
+  #release(sync: boolean, hasFailed: boolean = false): void {
     const hold = this.#hold;
     if (!hold) return;
     this.#hold = undefined;
-    if (sync) runSync(hold.release(true));
-    else this.#released = runAsync(hold.release(false)) ?? RELEASED;
+    if (sync) runSync(hold.release(true, hasFailed));
+    else this.#released = runAsync(hold.release(false, hasFailed)) ?? RELEASED;
   }
 }

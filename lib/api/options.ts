@@ -89,7 +89,13 @@ function toBridge(path: string, legacyMkdir: InspectOptions['legacyMkdir']): Bri
 }
 
 export function toDeadline(name: string, how: WaitOptions, sync: boolean, wait?: number): Deadline {
-  return new Deadline(name, sync, milliseconds('timeout', how.timeout, wait), how.signal);
+  const timeout = milliseconds('timeout', how.timeout, wait);
+  if (sync && how.signal && timeout === Infinity) {
+    throw new TypeError(
+      "a sync call can't hear its signal while it blocks, so signal needs a finite timeout there. Add one, or use the async call",
+    );
+  }
+  return new Deadline(name, sync, timeout, how.signal);
 }
 
 /** `timeout` is the default. */

@@ -1,6 +1,6 @@
 // The one way to a path lock, for the library, the command and the drop-in alike.
 import { record, type HolderRecord } from '../holders';
-import { isTurnOverdue, nextTurn, now, type Deadline, type Steps } from '../system';
+import { letLoopTurn, type Deadline, type Steps } from '../system';
 import { Attempt } from './attempt';
 import { busyError } from './busy';
 import type { PathLock } from './path-lock';
@@ -10,6 +10,7 @@ import { refuseIfStopped } from './stop-file';
 /** All that one call has taken. */
 export class Hold {
   record: HolderRecord | undefined;
+  isReleased: boolean = false;
 
   constructor(
     private readonly attempt: Attempt,
@@ -17,8 +18,9 @@ export class Hold {
     readonly directory: HeldDirectory | undefined,
   ) {}
 
-  /** Call it once. It never fails. */
-  *release(sync: boolean): Steps<void> {
+  /** Call it once. It never fails. `hasFailed` says that the work under the lock did. */
+  *release(sync: boolean, _hasFailed: boolean = false): Steps<void> {
+    this.isReleased = true;
     if (this.record) yield* this.record.remove(sync);
     yield* (this.directory ?? this.lock).release(sync);
     this.attempt.leave();
@@ -49,13 +51,13 @@ export function* acquire(spec: LockSpec, deadline: Deadline, orNull: boolean): S
       return hold;
     }
   } catch (error) {
-    if (hold) yield* hold.release(deadline.sync);
+    if (hold) yield* hold.release(deadline.sync, true);
     else attempt.leave();
     throw error;
   }
   attempt.leave();
   if (!orNull) throw yield* busyError(attempt);
   // A loop of refused tries must not keep a holder in this very thread from finishing.
-  if (isTurnOverdue(deadline, now())) yield nextTurn(deadline);
+  yield* letLoopTurn(deadline.sync);
   return null;
 }

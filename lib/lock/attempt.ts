@@ -1,11 +1,12 @@
 // Taking a path lock: a turn in this thread's queue, then a try, then a wait in the kernel.
 import {
-  isTurnOverdue,
   isUnanswered,
   LockError,
-  nextTurn,
+  Manner,
   now,
   Operation,
+  overdueTurn,
+  SOON,
   Status,
   statusError,
   systemError,
@@ -13,7 +14,7 @@ import {
   type Steps,
 } from '../system';
 import { announceWait } from './busy';
-import { awaitOwnThread, deadlockError } from './deadlock';
+import { awaitOwnThread, deadlockError, type OwnThreadWait } from './deadlock';
 import { rivalsOf, type OwnLock } from './own-locks';
 import { PathLock } from './path-lock';
 import { stateOf, type PathState } from './path-state';
@@ -26,14 +27,16 @@ const CROWDED =
   'this thread already holds or awaits 8,192 locks in that folder. Spread them over more folders';
 
 /** One call's way to a lock. It holds its place in the queue from birth until leave(). */
-export class Attempt implements Member {
+export class Attempt implements Member, OwnThreadWait {
   readonly shared: boolean;
   previous: Member | undefined;
   next: Member | undefined;
   /** Whether the holder last found was this thread. */
   isBehindOwnThread: boolean = false;
+  deadlock: LockError | undefined;
   private readonly state: PathState;
-  private isGranted: boolean = false;
+  private place: 'queued' | 'granted' | 'left' = 'queued';
+  private lock: PathLock | undefined;
   private hasMetHolder: boolean = false;
 
   constructor(
@@ -50,14 +53,34 @@ export class Attempt implements Member {
   }
 
   grant(): void {
-    this.isGranted = true;
+    this.place = 'granted';
     this.state.queue.grant(this);
   }
 
   /** Lets the next task go on, whether this one holds the lock or gives up. */
   leave(): void {
-    if (this.isGranted) this.state.queue.release();
-    else this.state.queue.leave(this);
+    if (this.place === 'granted') this.state.queue.release();
+    if (this.place === 'queued') this.state.queue.leave(this);
+    this.place = 'left';
+  }
+
+  withdraw(): boolean {
+    if (!this.deadline.signal?.aborted || this.lock?.isHeld) return false;
+    this.lock?.withdraw();
+    this.leave();
+    return true;
+  }
+
+  blockers(): OwnLock[] {
+    const held = this.state.locks
+      .flatMap((lock) => [lock, ...rivalsOf(lock)])
+      .filter(({ isHeld }) => isHeld);
+    // A reader waits for other readers only behind a writer that will never give up.
+    let ahead = this.previous as Attempt | undefined;
+    while (this.shared && ahead && (ahead.shared || ahead.deadline.at !== Infinity)) {
+      ahead = ahead.previous as Attempt | undefined;
+    }
+    return this.shared && !ahead ? held.filter(({ shared }) => !shared) : held;
   }
 
   /** Null if it stayed busy until the deadline. The caller checks the signal after a grant. */
@@ -65,17 +88,26 @@ export class Attempt implements Member {
     const { deadline, state } = this;
     if (!state.queue.hasTurn(this) && !(yield* this.awaitTurn())) return null;
     let time = now();
-    if (isTurnOverdue(deadline, time)) yield nextTurn(deadline);
+    const turn = overdueTurn(time);
+    if (turn && !deadline.sync) yield turn;
     const { readers, volume } = state;
-    if (this.shared && readers && (yield* this.joins(readers))) return readers;
+    // A sync reader that finds this thread's readers inside is nested, and they wait for it.
+    const standsBack = this.shared && time < deadline.at && !(deadline.sync && readers);
+    const manner = standsBack ? Manner.StandsBack : 0;
+    if (this.shared && readers && (yield* this.joins(readers, manner)))
+      return (this.lock = readers);
     if (volume.folder.locks >= MOST_LOCKS_IN_FOLDER) {
       throw new LockError('ENOLCK', deadline.name, CROWDED);
     }
     if (volume.silentSince !== undefined) this.answerLimit();
 
-    const lock = new PathLock(state, this.spec);
+    const lock = (this.lock = new PathLock(state, this.spec));
     try {
-      let status = yield* lock.take(deadline, Operation.Try, state.streak.mannerOfNextTry(time));
+      let status = yield* lock.take(
+        deadline,
+        Operation.Try,
+        manner | state.streak.mannerOfNextTry(time),
+      );
       if (status === Status.Busy) {
         status = yield* this.wait(lock);
         state.streak.restart((time = now()));
@@ -108,7 +140,11 @@ export class Attempt implements Member {
   private *awaitTurn(): Steps<boolean> {
     const { deadline } = this;
     const { queue } = this.state;
+    // The reader ahead may only be standing back for a writer, which must not fail this call.
+    const mayPass = (): boolean => queue.hasTurn(this) || queue.hasOnlyReadersBefore(this);
+    if (deadline.sync && mayPass()) return true;
     if (deadline.sync) throw deadlockError(deadline.name);
+    if (queue.holders > 0) this.noteCaller();
     // Nothing is busy while the task ahead is still on its first try.
     while (!queue.hasTurn(this) && !queue.isBlocked) {
       deadline.signal?.throwIfAborted();
@@ -117,8 +153,8 @@ export class Attempt implements Member {
     }
     while (!queue.hasTurn(this)) {
       this.isBehindOwnThread = queue.holders > 0;
-      if (!(yield* this.meetHolder())) return queue.hasTurn(this);
-      yield* awaitOwnThread(deadline, () => queue.hasTurn(this));
+      if (!(yield* this.meetHolder())) return mayPass();
+      yield* awaitOwnThread(this, () => queue.hasTurn(this));
     }
     this.isBehindOwnThread = false;
     return true;
@@ -131,12 +167,19 @@ export class Attempt implements Member {
     return limit;
   }
 
-  private *joins(lock: PathLock): Steps<boolean> {
+  /** By the time that a deadlock is found, the caller's line is no longer on the stack. */
+  private noteCaller(): void {
+    if (this.deadline.at === Infinity) this.deadlock ??= deadlockError(this.deadline.name);
+  }
+
+  private *joins(lock: PathLock, manner: number): Steps<boolean> {
     const isCurrent =
       lock.grantedAt >= this.deadline.startedAt ||
-      (lock.volume.isLocal === true && (yield* lock.isCurrent(this.deadline)));
-    if (isCurrent) lock.users++;
-    return isCurrent;
+      (lock.volume.isLocal === true && (yield* lock.isCurrent(this.deadline, manner)));
+    if (!isCurrent || lock.users === 0) return false;
+    lock.users++;
+    if (!this.deadline.sync) yield SOON;
+    return true;
   }
 
   private *wait(lock: PathLock): Steps<Status> {
@@ -144,14 +187,21 @@ export class Attempt implements Member {
     let status = Status.Busy;
     for (let isFirst = true; status === Status.Busy; isFirst = false) {
       const rivals = rivalsOf(lock);
+      if (rivals.filter((rival) => rival.withdraw()).length > 0) {
+        status = yield* lock.take(deadline, Operation.Try);
+        continue;
+      }
       if (deadline.sync && rivals.length > 0) throw deadlockError(deadline.name);
       const holder = rivals.find(({ isHeld }) => isHeld);
       this.isBehindOwnThread = holder !== undefined;
+      if (holder) this.noteCaller();
       // The time may have gone to onWait or a pause, so a call that may wait does so at least once.
       if (!(yield* this.meetHolder()) && !(isFirst && deadline.timeout > 0)) break;
-      if (holder) yield* this.waitBehind(holder);
-      status = yield* lock.take(deadline, holder ? Operation.Try : Operation.Wait);
-      if (isUnanswered(status) && !holder) return Status.Busy;
+      // A rival of this thread may have got the lock during that.
+      const own = holder ?? rivalsOf(lock).find(({ isHeld }) => isHeld);
+      if (own) yield* this.waitBehind(own);
+      status = yield* lock.take(deadline, own ? Operation.Try : Operation.Wait);
+      if (isUnanswered(status) && !own) return Status.Busy;
     }
     return status;
   }
@@ -159,7 +209,7 @@ export class Attempt implements Member {
   private *waitBehind(holder: OwnLock): Steps<void> {
     const awaiters = (holder.awaiters ??= new Set()).add(this);
     try {
-      yield* awaitOwnThread(this.deadline, () => !holder.isHeld);
+      yield* awaitOwnThread(this, () => !holder.isHeld);
     } finally {
       awaiters.delete(this);
     }

@@ -6,7 +6,7 @@ import {
   refuseOwnWrapper,
   type LockState,
 } from '../holders';
-import { Deadline, LockError, runAsync, setImmediate, type Holder, type Steps } from '../system';
+import { afterTurn, Deadline, LockError, runAsync, type Holder, type Steps } from '../system';
 import type { Attempt } from './attempt';
 import type { LockSpec } from './spec';
 
@@ -39,7 +39,7 @@ function* sharedLook(attempt: Attempt): Steps<Findings> {
   const { file } = attempt.spec;
   let look = upcoming.get(file);
   if (!look) {
-    look = new Promise((resolve) => setImmediate(resolve)).then(() => {
+    look = afterTurn().then(() => {
       upcoming.delete(file);
       return runAsync(examineOrShrug(attempt));
     });

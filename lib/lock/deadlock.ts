@@ -1,70 +1,185 @@
-// A task that waits for its own thread keeps nothing alive. If the event loop empties, the wait can
-// never end, and the process would exit in silence. Then one such task fails, and the rest go on.
-import { LockError, setImmediate, type Deadline, type Steps } from '../system';
+// Finding the waits for this very thread that can never end.
+//
+// Each body of withLock is awaited in a function of its own. Now and then a watchdog gives those
+// functions unique names, and wakes the waiters to read their async stacks: a name there is a body
+// that awaits the waiter. That shows a circle of waits, and costs nothing until somebody waits.
+//
+// A wait for this thread also keeps nothing alive. So if the event loop empties, no wait can end,
+// whatever the stacks say, and one fails in place of a silent exit.
+import { afterTurn, LockError, setTimeout, threadWide, type Deadline, type Steps } from '../system';
+import type { OwnLock } from './own-locks';
 
-const verdicts = new Map<Deadline, 'unasked' | 'asked' | 'answered' | 'guilty'>();
-const unasked = new Set<Deadline>();
-const nested: Deadline[] = [];
-const others: Deadline[] = [];
+const WATCH_EVERY_MS = 200;
+const MOST_ASKED_AT_ONCE = 1000;
+const STACK_DEPTH = 200;
+const REASON =
+  'this thread already holds or awaits it, so the wait could never end. Release it first, or pass the Lock to the inner code';
+
+export interface BodyHold {
+  readonly lock: OwnLock;
+  readonly isReleased: boolean;
+}
+
+export interface OwnThreadWait {
+  readonly deadline: Deadline;
+  /** The error to throw, if one was made while the caller's line was still on the stack. */
+  readonly deadlock: LockError | undefined;
+  /** The locks of this thread that must all end before this wait can. */
+  blockers(): OwnLock[];
+}
+
+const bodies = threadWide('bodies', new Map<() => unknown, readonly BodyHold[]>());
+const bodyNames = threadWide('bodyNames', { last: 0 });
+const waiters = new Set<Waiter>();
+/** Those who are next to be asked, the newest last. */
+let unasked = new Set<Waiter>();
+/** Those who have answered since the event loop emptied, the newest last. */
+let suspects: Waiter[] = [];
+let holdsByBodyName = new Map<string, readonly BodyHold[]>();
+let isWatching = false;
 let isListening = false;
+let isTurning = false;
+
+function withDeepStack<Made>(make: () => Made): Made {
+  const { stackTraceLimit } = Error;
+  Reflect.set(Error, 'stackTraceLimit', STACK_DEPTH); // It may be frozen.
+  const made = make();
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  return made;
+}
 
 export function deadlockError(name: string): LockError {
-  const reason =
-    'this thread already holds or awaits it, so the wait could never end. Release it first, or pass the Lock to the inner code';
-  return new LockError('EDEADLK', name, reason);
+  return withDeepStack(() => new LockError('EDEADLK', name, REASON));
 }
 
-/** Awaits a `withLock` body. Its frame in an async stack marks the tasks that the body awaits. */
-export async function whileHolding<Result>(body: Result): Promise<Awaited<Result>> {
-  return await body;
+/** Awaits a body that runs under these holds. */
+export function whileHolding<Result>(
+  holds: readonly BodyHold[],
+  body: Result,
+): Promise<Awaited<Result>> {
+  const awaitBody = async (): Promise<Awaited<Result>> => {
+    try {
+      return await body;
+    } finally {
+      bodies.delete(awaitBody);
+    }
+  };
+  bodies.set(awaitBody, holds);
+  if (waiters.size > 0) watch();
+  return awaitBody();
 }
 
-// Tracking the context of every call would slow all promises down. A stack costs nothing until now.
-function isInsideBody(): boolean {
-  const { stackTraceLimit } = Error;
-  Reflect.set(Error, 'stackTraceLimit', 200); // It may be frozen.
-  const { stack } = new Error('where');
-  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
-  return new RegExp(`async (\\S+\\.)?${whileHolding.name} `).test(String(stack));
+class Waiter {
+  summons: 'answer' | 'fail' | undefined;
+  private holdsUp: OwnLock[] = [];
+
+  constructor(private readonly wait: OwnThreadWait) {}
+
+  summon(summons: 'answer' | 'fail'): void {
+    unasked.delete(this);
+    this.summons = summons;
+    this.wait.deadline.wake();
+  }
+
+  /** Call it from the waiting task, whose stack it reads. */
+  isInCircle(): boolean {
+    const stack = String(withDeepStack(() => new Error('where')).stack);
+    const holds = stack.match(/\bholding_\w+/g)?.flatMap((name) => holdsByBodyName.get(name) ?? []);
+    this.holdUp((holds ?? []).filter(({ isReleased }) => !isReleased).map(({ lock }) => lock));
+    const awaited = new Set<Pick<OwnThreadWait, 'blockers'>>(holds && [this.wait]);
+    for (const wait of awaited) {
+      for (const lock of wait.blockers()) {
+        if (lock.bodyAwaits?.has(this.wait)) return true;
+        lock.bodyAwaits?.forEach((next) => awaited.add(next));
+      }
+    }
+    return false;
+  }
+
+  holdUp(locks: OwnLock[]): void {
+    for (const lock of this.holdsUp) lock.bodyAwaits?.delete(this.wait);
+    for (const lock of locks) (lock.bodyAwaits ??= new Set()).add(this.wait);
+    this.holdsUp = locks;
+  }
 }
 
-function judge(deadline: Deadline, verdict: 'asked' | 'guilty'): void {
-  verdicts.set(deadline, verdict);
-  deadline.wake();
+function ask(asked: Waiter[]): void {
+  holdsByBodyName = new Map();
+  for (const [awaitBody, holds] of bodies) {
+    if (!awaitBody.name.startsWith('holding_')) {
+      Object.defineProperty(awaitBody, 'name', { value: `holding_${bodyNames.last++}` });
+    }
+    holdsByBodyName.set(awaitBody.name, holds);
+  }
+  for (const waiter of asked) waiter.summon('answer');
 }
 
-// First each task is woken to say where it stands. Then the newest nested one fails, or else the newest.
+// A body may come to await a waiter at any time, so all are asked over and over, in turns.
+function watch(): void {
+  if (isWatching || bodies.size === 0) return;
+  isWatching = true;
+  setTimeout(() => {
+    isWatching = false;
+    if (unasked.size === 0) unasked = new Set(waiters);
+    ask([...unasked].slice(-MOST_ASKED_AT_ONCE));
+    if (waiters.size > 0) watch();
+  }, WATCH_EVERY_MS).unref();
+}
+
+/** Node exits after 'beforeExit' unless the loop has more to do, as this gives it. */
+function turnOnceMore(): void {
+  if (isTurning) return;
+  isTurning = true;
+  void afterTurn().then(() => (isTurning = false));
+}
+
 function onEmptyLoop(): void {
-  if (verdicts.size === 0) return;
-  setImmediate(() => {}); // Brings the loop back here.
-  if (unasked.size > 0) {
-    for (const deadline of unasked) judge(deadline, 'asked');
-    unasked.clear();
-    return;
+  if (waiters.size === 0) return;
+  turnOnceMore();
+  if (unasked.size > 0) return ask([...unasked]);
+  for (let suspect; (suspect = suspects.pop());) {
+    if (waiters.has(suspect)) return suspect.summon('fail');
   }
-  for (let deadline; (deadline = nested.pop() ?? others.pop());) {
-    if (verdicts.has(deadline)) return judge(deadline, 'guilty');
-  }
+  ask((suspects = [...waiters]));
 }
 
-/** Sleeps until `isOver`, the deadline or an abort. Throws EDEADLK if none of them can come. */
-export function* awaitOwnThread(deadline: Deadline, isOver: () => boolean): Steps<void> {
-  if (!isListening) process.on('beforeExit', onEmptyLoop);
+function listen(): void {
   isListening = true;
-  verdicts.set(deadline, 'unasked');
-  unasked.add(deadline);
+  process.on('beforeExit', onEmptyLoop);
+  const onRemoval = (_: unknown, listener: unknown): void => {
+    if (listener !== onEmptyLoop) return;
+    process.off('removeListener', onRemoval);
+    isListening = false;
+    queueMicrotask(() => waiters.size > 0 && !isListening && (listen(), turnOnceMore()));
+  };
+  process.on('removeListener', onRemoval);
+}
+
+/** Sleeps until `isOver`, the deadline or an abort. Throws EDEADLK if `isOver` can never come. */
+export function* awaitOwnThread(wait: OwnThreadWait, isOver: () => boolean): Steps<void> {
+  const { deadline } = wait;
+  const waiter = new Waiter(wait);
+  if (deadline.at === Infinity) {
+    waiters.add(waiter);
+    unasked.add(waiter);
+    suspects = [];
+    if (!isListening) listen();
+    turnOnceMore();
+    watch();
+  }
   try {
     while (!isOver() && !deadline.isOver()) {
+      const { summons } = waiter;
+      waiter.summons = undefined;
+      if (summons === 'fail' || (summons === 'answer' && waiter.isInCircle())) {
+        throw wait.deadlock ?? deadlockError(deadline.name);
+      }
       yield deadline.sleep();
-      const verdict = verdicts.get(deadline);
-      if (verdict === 'guilty') throw deadlockError(deadline.name);
-      if (verdict !== 'asked') continue;
-      verdicts.set(deadline, 'answered');
-      (isInsideBody() ? nested : others).push(deadline);
     }
   } finally {
-    verdicts.delete(deadline);
-    unasked.delete(deadline);
-    if (verdicts.size === 0) nested.length = others.length = 0;
+    waiters.delete(waiter);
+    unasked.delete(waiter);
+    waiter.holdUp([]);
+    if (waiters.size === 0) holdsByBodyName.clear();
   }
 }

@@ -1,5 +1,6 @@
 // The path locks that this thread holds or awaits. Behind one of them, a wait in the kernel would
-// keep the process alive for ever.
+// keep the process alive for ever. Other installed copies' locks are here too.
+import { threadWide } from '../system';
 
 export interface OwnLock {
   readonly shared: boolean;
@@ -8,12 +9,18 @@ export interface OwnLock {
   keys: number[] | undefined;
   /** To be woken when it ends. */
   awaiters: Set<{ wake(): void }> | undefined;
+  /** The waits that a body under this lock was last seen to await. */
+  bodyAwaits: Set<{ blockers(): OwnLock[] }> | undefined;
   readKeys(): number[];
+  /** If its call has been aborted and has yet to notice, gets out of the way at once. */
+  withdraw(): boolean;
+  /** If it sleeps in the kernel, makes its call look again at who is in the way. */
+  interrupt(): void;
 }
 
 // Most locks end before anyone looks for them, so their keys are read only then.
-const unindexed = new Set<OwnLock>();
-const byKey = new Map<number, Set<OwnLock>>();
+const unindexed = threadWide('unindexedLocks', new Set<OwnLock>());
+const byKey = threadWide('locksByKey', new Map<number, Set<OwnLock>>());
 
 /** Call it whenever the lock may have opened another file, and while no operation runs on it. */
 export function enlist(lock: OwnLock): void {

@@ -2,18 +2,19 @@ import {
   aimedLock,
   Deadline,
   isLooping,
-  isUnanswered,
   keepOpen,
   Mode,
   NativeLock,
   now,
   Operation,
+  pendingGrants,
   refuseLocalOnlyMount,
+  SOON,
   Status,
   type Aim,
   type Steps,
 } from '../system';
-import { delist, enlist, type OwnLock } from './own-locks';
+import { delist, enlist, rivalsOf, type OwnLock } from './own-locks';
 import type { PathState } from './path-state';
 import type { LockSpec } from './spec';
 
@@ -24,10 +25,14 @@ export class PathLock extends NativeLock implements OwnLock {
   isHeld: boolean = false;
   keys: number[] | undefined;
   awaiters: Set<{ wake(): void }> | undefined;
+  bodyAwaits: OwnLock['bodyAwaits'];
   /** Set by a holder that has removed the file, which is then not worth keeping open. */
   isUnlinked: boolean = false;
   users: number = 1;
   grantedAt: number = 0;
+  /** What an async call has asked for, until it has the answer in hand. */
+  private asked: Operation | undefined;
+  private signal: AbortSignal | undefined;
 
   constructor(
     private readonly state: PathState,
@@ -38,23 +43,57 @@ export class PathLock extends NativeLock implements OwnLock {
     this.aim = aim;
     this.shared = shared;
     state.volume.folder.locks++;
+    state.locks.push(this);
   }
 
-  /** Tries or waits. */
+  /** Tries or waits. An async call gets a grant only when it can go on to use it without a pause. */
   *take(deadline: Deadline, what: Operation, manner: number = 0): Steps<Status> {
+    const { sync } = deadline;
+    this.asked = what;
+    this.signal = deadline.signal;
+    if (!sync) pendingGrants.add(this);
     const mode = this.shared ? Mode.Shared : Mode.Exclusive;
     const status = yield* this.perform(deadline, what, mode, manner);
-    if (isUnanswered(status)) return status;
-    if (status !== Status.Ok && status !== Status.Busy) return status;
+    const hasFile = status === Status.Ok || status === Status.Busy;
+    if (hasFile) enlist(this);
+    if (status === Status.Ok && !sync) yield SOON;
+    const wasGivenBack = !sync && !pendingGrants.delete(this);
+    this.asked = this.signal = undefined;
+    if (status === Status.Ok && wasGivenBack) {
+      delist(this);
+      return deadline.signal?.aborted
+        ? Status.Cancelled
+        : yield* this.take(deadline, Operation.Try);
+    }
+    if (hasFile && !this.volume.isLocal) {
+      refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
+    }
     this.isHeld = status === Status.Ok;
-    enlist(this);
-    if (!this.volume.isLocal) refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
+    if (this.isHeld && pendingGrants.size > 0)
+      for (const rival of rivalsOf(this)) rival.interrupt();
     return status;
   }
 
-  /** Whether the path still names what is locked. */
-  *isCurrent(deadline: Deadline): Steps<boolean> {
-    return (yield* this.perform(deadline, Operation.Verify, Mode.Shared)) === Status.Ok;
+  giveBack(): void {
+    if (!this.isRunning && pendingGrants.delete(this)) this.unlockNow();
+  }
+
+  withdraw(): boolean {
+    if (!this.signal?.aborted) return false;
+    this.cancel(false);
+    this.settle();
+    this.giveBack();
+    delist(this);
+    return true;
+  }
+
+  interrupt(): void {
+    if (this.asked === Operation.Wait && this.isRunning) this.cancel(true);
+  }
+
+  /** Whether the path still names what is locked, and with `StandsBack`, that no writer waits. */
+  *isCurrent(deadline: Deadline, manner: number = 0): Steps<boolean> {
+    return (yield* this.perform(deadline, Operation.Verify, Mode.Shared, manner)) === Status.Ok;
   }
 
   /** Never fails. */
@@ -78,6 +117,9 @@ export class PathLock extends NativeLock implements OwnLock {
   private end(): void {
     this.isHeld = false;
     this.volume.folder.locks--;
+    const { locks } = this.state;
+    locks[locks.indexOf(this)] = locks.at(-1)!;
+    locks.pop();
     this.awaiters?.forEach((awaiter) => awaiter.wake());
   }
 }

@@ -1,10 +1,7 @@
-import { Cache, checkPermission, spellings, systemError, Volume } from '../system';
+import { Cache, checkPermission, spellings, Volume } from '../system';
 import { HoldStreak } from './fairness';
 import type { PathLock } from './path-lock';
 import { Queue } from './queue';
-
-/** Windows has the highest limit of any system. */
-const LONGEST_PATH = 32_767;
 
 /** What this thread knows of one spelling of a path. */
 export class PathState {
@@ -12,6 +9,8 @@ export class PathState {
   readonly streak: HoldStreak = new HoldStreak();
   readonly spellings: string;
   readonly volume: Volume;
+  /** Those that are held, and the one that is being asked for. */
+  readonly locks: PathLock[] = [];
   /** The lock that this thread's readers share. */
   readers: PathLock | undefined;
 
@@ -31,7 +30,6 @@ const states = new Cache<PathState>();
 export function stateOf(path: string, name: string): PathState {
   const known = states.get(path);
   if (known) return known;
-  if (path.length > LONGEST_PATH) throw systemError('ENAMETOOLONG', name);
   checkPermission('fs.write', path, name);
   return states.remember(path, new PathState(path));
 }

@@ -4,6 +4,8 @@ export interface Member {
   previous: Member | undefined;
   next: Member | undefined;
   wake(): void;
+  /** If its call has been aborted and has yet to notice, leaves the queue at once. */
+  withdraw(): boolean;
 }
 
 /**
@@ -32,6 +34,7 @@ export class Queue {
   }
 
   enter(member: Member): void {
+    while (this.first?.withdraw());
     member.previous = this.last;
     if (this.last) this.last.next = member;
     else this.first = member;
@@ -49,7 +52,14 @@ export class Queue {
     this.advance();
   }
 
-  /** The member whose turn it is becomes a holder. */
+  /** Whether only readers hold the lock, and only readers are ahead of this one. */
+  hasOnlyReadersBefore(member: Member): boolean {
+    let ahead: Member | undefined = member;
+    while (ahead?.shared) ahead = ahead.previous;
+    return !ahead && (this.holders === 0 || this.holdersShare);
+  }
+
+  /** The member becomes a holder. */
   grant(member: Member): void {
     this.holders++;
     this.holdersShare = member.shared;

@@ -21,6 +21,8 @@ interface DirectoryCalls {
 interface Addon extends DirectoryCalls, ProcessCalls {
   /** Who sleeps on each lock. Kept here, since a reload (jest) copies this code but not the addon. */
   sleepers: Map<LockId, { wake(): void }>;
+  /** How many waits keep the process alive. */
+  keepers: number;
 
   /** Points a path lock at `paths`; an id of -1 makes a new one. Touches no file. */
   aim(id: LockId, paths: string, opening: number, anchor: number): LockId;
@@ -35,7 +37,7 @@ interface Addon extends DirectoryCalls, ProcessCalls {
   result(id: LockId): Status;
   /** Ends early if one of this thread's operations has answered since the last sleep. */
   sleep(milliseconds: number): void;
-  /** With `withLastTry`, a wait tries once more before it ends. */
+  /** With `withLastTry`, a wait tries once more before it ends. The listener hears the answer. */
   cancel(id: LockId, withLastTry: boolean): void;
   /** Frees the id without waiting. A path lock is released, and a running operation cancelled. */
   abandon(id: LockId): void;
@@ -53,6 +55,7 @@ function load(): Addon {
   const calls = loadAddon() as Addon;
   if (calls.sleepers) return calls;
   calls.sleepers = new Map();
+  calls.keepers = 0;
   calls.listen((id) => calls.sleepers.get(id)?.wake());
   return calls;
 }
@@ -60,6 +63,14 @@ function load(): Addon {
 /** Loaded at the first call, so that importing kernlock never fails. */
 export function addon(): Addon {
   return (loaded ??= load());
+}
+
+/** Counts a wait in or out. The process can't end by itself while there is one. */
+export function keepAlive(change: 1 | -1): void {
+  const calls = addon();
+  const wasKept = calls.keepers > 0;
+  calls.keepers += change;
+  if (wasKept !== calls.keepers > 0) calls.keepAlive(!wasKept);
 }
 
 export const directoryCalls: () => DirectoryCalls = addon;

@@ -35,6 +35,7 @@ export const enum Manner {
   FollowsLinks = 2,
   GivesWay = 4,
   GivesWayBlindly = 8,
+  StandsBack = 16,
 }
 
 export const enum Opening {

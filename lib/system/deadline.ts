@@ -1,4 +1,5 @@
-import { clearTimeout, now, setImmediate, setTimeout } from './clock';
+import { keepAlive } from './addon';
+import { afterTurn, clearTimeout, now, setTimeout } from './clock';
 import type { Pause } from './steps';
 
 /** How long a file system may take over one answer, however short the timeout. */
@@ -6,19 +7,26 @@ const ANSWER_MS = 5000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 // One listener for each signal: adding many to one takes quadratic time, and draws a warning.
-const sleepersBySignal = new WeakMap<AbortSignal, Set<Deadline>>();
+const listeners = new WeakMap<AbortSignal, { sleepers: Set<Deadline>; wakeAll: () => void }>();
 
-function sleepersOn(signal: AbortSignal): Set<Deadline> {
-  const known = sleepersBySignal.get(signal);
-  if (known) return known;
-  const sleepers = new Set<Deadline>();
-  sleepersBySignal.set(signal, sleepers);
-  const wakeAll = (): void => sleepers.forEach((sleeper) => sleeper.wake());
+function wakeOnAbort(signal: AbortSignal, sleeper: Deadline): void {
+  const known = listeners.get(signal);
+  if (known) return void known.sleepers.add(sleeper);
+  const sleepers = new Set([sleeper]);
+  const wakeAll = (): void => sleepers.forEach((each) => each.wake());
+  listeners.set(signal, { sleepers, wakeAll });
   // From Node 20.5. Unlike a plain listener, it runs even if another stops the event.
   const { addAbortListener } = require('node:events') as Partial<typeof import('node:events')>;
   if (addAbortListener) addAbortListener(signal, wakeAll);
   else signal.addEventListener('abort', wakeAll);
-  return sleepers;
+}
+
+// Node keeps a signal from AbortSignal.any() or timeout() alive while it has a listener.
+function stopListening(signal: AbortSignal, sleeper: Deadline): void {
+  const known = listeners.get(signal);
+  if (!known?.sleepers.delete(sleeper) || known.sleepers.size > 0) return;
+  listeners.delete(signal);
+  signal.removeEventListener('abort', known.wakeAll);
 }
 
 /** How long a call may wait, and how it sleeps meanwhile. One routine at a time sleeps on it. */
@@ -43,6 +51,11 @@ export class Deadline {
     return new Deadline(this.name, this.sync);
   }
 
+  /** The same limit, for a routine that sleeps beside this one, or on another path. */
+  alongside(name: string, signal: AbortSignal | undefined = this.signal): Deadline {
+    return new Deadline(name, this.sync, this.timeout, signal, this.startedAt);
+  }
+
   isOver(): boolean {
     return this.signal?.aborted === true || (this.at !== Infinity && now() >= this.at);
   }
@@ -56,20 +69,24 @@ export class Deadline {
   sleep(limit: number = this.at): Pause {
     if (this.sync) return limit;
     if (limit !== Infinity) {
-      // Timers run before I/O. The immediate lets an answer that is already there come first.
-      const wakeSoon = (): unknown => setImmediate(() => this.wake());
+      // Timers run before I/O. The turn lets an answer that is already there come first.
+      const wakeSoon = (): unknown => afterTurn().then(() => this.wake());
       const duration = Math.max(0, Math.ceil(limit - now()));
       this.timer = setTimeout(wakeSoon, Math.min(duration, LONGEST_TIMER_MS));
+      keepAlive(1); // The timer may be a fake one, which would let the process end in silence.
     }
-    if (this.signal) sleepersOn(this.signal).add(this);
+    if (this.signal?.aborted === false) wakeOnAbort(this.signal, this);
     return new Promise<void>((resolve) => (this.resolve = resolve));
   }
 
   wake(): void {
     if (!this.resolve) return;
     this.resolve();
-    if (this.timer) clearTimeout(this.timer);
-    if (this.signal) sleepersOn(this.signal).delete(this);
+    if (this.timer) {
+      clearTimeout(this.timer);
+      keepAlive(-1);
+    }
+    if (this.signal) stopListening(this.signal, this);
     this.resolve = this.timer = undefined;
   }
 }

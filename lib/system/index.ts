@@ -1,5 +1,6 @@
 // What the other layers may use of the system. The addon's own lock calls stay in this folder.
 export { directoryCalls, processCalls } from './addon';
+export { pendingGrants, type PendingGrant } from './blocking';
 export * from './cache';
 export * from './clock';
 export * from './codes';
@@ -14,5 +15,6 @@ export * from './paths';
 export * from './probe';
 export * from './processes';
 export * from './steps';
+export * from './thread-wide';
 export * from './turns';
 export * from './volume';

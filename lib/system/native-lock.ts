@@ -1,5 +1,5 @@
-import { addon, type Identity, type LockId } from './addon';
-import { block, mayBlockForEver } from './blocking';
+import { addon, keepAlive, type Identity, type LockId } from './addon';
+import { mayBlockForEver } from './blocking';
 import { now } from './clock';
 import { Manner, Mode, Operation, Status } from './codes';
 import type { Deadline } from './deadline';
@@ -10,6 +10,8 @@ import type { Volume } from './volume';
 const FIRST_ANSWER_MS = 1;
 /** A cancelled operation answers in microseconds, unless its file system hangs. */
 const CANCEL_GRACE_MS = 50;
+/** A local disk doesn't, but on a busy machine the thread may have to wait for a processor. */
+const LOCAL_CANCEL_GRACE_MS = 2000;
 
 /** Whether an operation was given up on before its file system answered. */
 export function isUnanswered(status: Status): boolean {
@@ -67,6 +69,37 @@ export class NativeLock {
     return addon().keys(this.id);
   }
 
+  get isRunning(): boolean {
+    return addon().result(this.id) === Status.Running;
+  }
+
+  /** Ends a running operation. With `withLastTry`, a wait tries once more first. */
+  cancel(withLastTry: boolean): void {
+    addon().cancel(this.id, withLastTry);
+  }
+
+  /** Blocks until the running operation has answered, but not for long. */
+  settle(milliseconds: number = this.cancelGrace): void {
+    const limit = now() + milliseconds;
+    while (this.isRunning && now() < limit) addon().sleep(Math.max(0, limit - now()));
+  }
+
+  /** Unlocks on the calling thread, whatever the volume. No operation may be running. */
+  unlockNow(): void {
+    addon().run(this.id, Operation.Release, Mode.Unlock, Manner.MayHang);
+  }
+
+  /** Calls back once an operation that was given up on has answered after all. Keeps nothing alive. */
+  onLateAnswer(callback: () => void): void {
+    const { sleepers } = addon();
+    const wake = (): unknown => !this.isRunning && sleepers.delete(this.id) && callback();
+    sleepers.set(this.id, { wake });
+  }
+
+  private get cancelGrace(): number {
+    return this.volume.isLocal ? LOCAL_CANCEL_GRACE_MS : CANCEL_GRACE_MS;
+  }
+
   private *performSlowly(
     deadline: Deadline,
     what: Operation,
@@ -81,7 +114,10 @@ export class NativeLock {
       isEndless && mayBlockForEver()
         ? addon().run(id, what, mode, manner | Manner.MayHang)
         : addon().start(id, what, mode, manner, !deadline.sync);
-    if (status === Status.Running) {
+    // With no thread to be had, only a wait or a volume that is known to be remote must fail.
+    if (status < Status.Ok && !isWait && volume.isLocal !== false) {
+      status = addon().run(id, what, mode, manner | Manner.MayHang);
+    } else if (status === Status.Running) {
       const limit = isWait ? deadline.at : deadline.answerLimit((volume.silentSince ??= now()));
       status = yield* this.answer(deadline, limit);
     }
@@ -97,21 +133,20 @@ export class NativeLock {
 
   /** Awaits the running operation, and cancels it at `limit` or on an abort. */
   private *answer(deadline: Deadline, limit: number): Steps<Status> {
-    const { id } = this;
-    const calls = addon();
-    const isRunning = (): boolean => calls.result(id) === Status.Running;
-    const briefLimit = this.volume.isLocal === undefined ? now() + FIRST_ANSWER_MS : 0;
-    while (isRunning() && now() < briefLimit) block(briefLimit);
-
-    if (!deadline.sync && calls.sleepers.set(id, deadline).size === 1) calls.keepAlive(true);
-    if (isRunning() && !deadline.signal?.aborted) yield deadline.sleep(limit);
-    while (isRunning() && !deadline.signal?.aborted && now() < limit) yield deadline.sleep(limit);
-    if (isRunning()) {
-      calls.cancel(id, !deadline.signal?.aborted);
-      limit = now() + CANCEL_GRACE_MS;
-      while (isRunning() && now() < limit) yield deadline.sleep(limit);
+    const { signal } = deadline;
+    if (this.volume.isLocal === undefined) this.settle(FIRST_ANSWER_MS);
+    addon().sleepers.set(this.id, deadline);
+    keepAlive(1);
+    // Sleeps once even if the time is over, so that a wait that has only just begun can end by itself.
+    if (this.isRunning && !signal?.aborted) yield deadline.sleep(limit);
+    while (this.isRunning && !signal?.aborted && now() < limit) yield deadline.sleep(limit);
+    if (this.isRunning) {
+      this.cancel(!signal?.aborted);
+      limit = now() + this.cancelGrace;
+      while (this.isRunning && now() < limit) yield deadline.sleep(limit);
     }
-    if (calls.sleepers.delete(id) && calls.sleepers.size === 0) calls.keepAlive(false);
-    return calls.result(id);
+    keepAlive(-1);
+    addon().sleepers.delete(this.id);
+    return addon().result(this.id);
   }
 }

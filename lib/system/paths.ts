@@ -1,6 +1,9 @@
 import { realpathSync } from 'node:fs';
-import { basename, toNamespacedPath } from 'node:path';
+import { toNamespacedPath } from 'node:path';
 import { codeOf, systemError } from './errors';
+
+/** Windows has the highest limit of any system. */
+const LONGEST_PATH = 32_767;
 
 export const isWindows: boolean = process.platform === 'win32';
 
@@ -9,6 +12,7 @@ export const isWindows: boolean = process.platform === 'win32';
  * which only the kernel can follow, and asks for the real working folder: process.cwd() is cached.
  */
 export function absolute(path: string): string {
+  if (path.length > LONGEST_PATH) throw systemError('ENAMETOOLONG', path);
   if (isWindows) return toNamespacedPath(path);
   if (path.startsWith('/')) return path;
   try {
@@ -20,9 +24,9 @@ export function absolute(path: string): string {
 
 /** The path, then the spellings that a volume which folds names may take for it. */
 export function spellings(path: string): string {
-  if (isWindows || !/[^ -@[-~][^/]*$/.test(path)) return path;
-  const name = basename(path);
-  const folder = path.slice(0, path.lastIndexOf(name));
+  const name = path.slice(path.lastIndexOf('/') + 1);
+  if (isWindows || !/[^ -@[-~]/.test(name)) return path;
+  const folder = path.slice(0, -name.length);
   const fold = (text: string): string => text.toUpperCase().toLowerCase();
   const names = new Set([fold(name).normalize('NFD'), name.normalize('NFD'), fold(name)]);
   return [path, ...Array.from(names, (other) => folder + other)].join('\0');

@@ -3,6 +3,9 @@ import { block } from './blocking';
 /** What steps yield where they must wait: a promise, or for a sync call the time to block until. */
 export type Pause = Promise<unknown> | number;
 
+/** A pause that ends as soon as the caller's own synchronous code has. */
+export const SOON: Pause = Promise.resolve();
+
 /** A routine that serves both a sync call and its async twin: a generator whose pauses never reject. */
 export interface Steps<Result> {
   next(): IteratorResult<Pause, Result>;

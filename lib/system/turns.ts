@@ -1,41 +1,45 @@
-// A loop of free locks never leaves the microtask queue. This notices, and lets the event loop turn.
-import { setImmediate } from './clock';
-import type { Deadline } from './deadline';
+// A loop of calls that never have to wait never leaves the microtask queue. This notices, and lets
+// the event loop turn.
+import { afterTurn, now } from './clock';
 import { closeKeptOpen } from './kept-open';
-import type { Pause } from './steps';
+import type { Steps } from './steps';
 
-/** How long a loop of locks may keep out timers and I/O. */
+/** How long a loop of calls may keep out timers and I/O. */
 const SLICE_MS = 2;
-/** Fewer locks than this in one turn leave nothing open, so the next line may unmount the disk. */
-const LOOP_LOCKS = 8;
+/** Fewer calls than this in one turn leave nothing open, so the next line may unmount the disk. */
+const LOOP_CALLS = 8;
 
-let turnStartedAt = Infinity;
-let locksThisTurn = 0;
-let sleepers: Deadline[] = [];
+let callsThisTurn = 0;
+let turnEndsAt = Infinity;
+let keptOpenUntil = 0;
+let turn: Promise<void> | undefined;
 
 function endTurn(): void {
-  turnStartedAt = Infinity;
-  locksThisTurn = 0;
+  turnEndsAt = Infinity;
+  callsThisTurn = 0;
   closeKeptOpen();
-  for (const deadline of sleepers) deadline.wake();
-  sleepers = [];
 }
 
-/** Counts a call, and says whether its caller should first let the event loop turn. */
-export function isTurnOverdue(deadline: Deadline, time: number): boolean {
+/** Counts a call. Gives the end of this turn of the event loop, if an async call should await it. */
+export function overdueTurn(time: number = now()): Promise<void> | undefined {
   // From the second call, so that a lone lock schedules nothing.
-  if (++locksThisTurn === 2) {
-    turnStartedAt = time;
-    setImmediate(endTurn);
+  if (++callsThisTurn === 2) {
+    turnEndsAt = time + SLICE_MS;
+    turn = afterTurn().then(endTurn);
   }
-  return !deadline.sync && time - turnStartedAt > SLICE_MS;
+  // A sync loop never ends its turn.
+  if (time > keptOpenUntil) {
+    keptOpenUntil = time + SLICE_MS;
+    closeKeptOpen();
+  }
+  return time > turnEndsAt ? turn : undefined;
 }
 
-export function nextTurn(deadline: Deadline): Pause {
-  sleepers.push(deadline);
-  return deadline.sleep(Infinity);
+export function* letLoopTurn(sync: boolean): Steps<void> {
+  const overdue = !sync && overdueTurn();
+  if (overdue) yield overdue;
 }
 
 export function isLooping(): boolean {
-  return locksThisTurn > LOOP_LOCKS;
+  return callsThisTurn > LOOP_CALLS;
 }

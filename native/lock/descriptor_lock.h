@@ -25,6 +25,7 @@ class DescriptorLock final : public Lock {
       closeFile();
       return kOk;
     }
+    if (request.operation == Operation::kRelease) request.mode = Mode::kUnlock;
     if (identity_.inode == 0) {
       local_ = os::identify(file_, &identity_) == kOk && os::isLocal(file_, identity_);
     }
@@ -34,8 +35,6 @@ class DescriptorLock final : public Lock {
     }
     return status;
   }
-
-  void undo() override { lockDescriptor(file_, range_, {Operation::kTry, Mode::kUnlock, 0}); }
 
  private:
   os::Range range_;

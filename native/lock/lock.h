@@ -32,8 +32,6 @@ class Lock {
   virtual Status perform(Request request) = 0;
   // Runs on the calling thread, before a wait goes to another. It never hangs.
   virtual void expectWait() {}
-  // Takes back a grant that nobody is left to receive.
-  virtual void undo() = 0;
 
   const os::Identity& identity() const { return identity_; }
   bool isLocal() const { return local_; }

@@ -17,7 +17,6 @@ class PathLock final : public Lock {
 
   Status perform(Request request) override;
   void expectWait() override;
-  void undo() override { release(); }
   // A number for the file and one for each name. Two spellings of one lock have some in common.
   std::vector<uint64_t> keys() const;
   std::vector<os::File> files() const;

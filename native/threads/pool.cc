@@ -56,7 +56,7 @@ void* serve(void* argument) {
         continue;
       }
     }
-    job->discard();
+    delete job;
     job = nextJob(os::Exclusive(), self);
   }
   os::closeThread(self->handle);

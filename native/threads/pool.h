@@ -13,9 +13,8 @@ class Job {
   virtual ~Job() = default;
   // On a pool thread.
   virtual void run() = 0;
-  // Next, under the mutex. False if the job has no owner any more: the thread then discards it.
+  // Next, under the mutex. False if the job has no owner any more: the thread then deletes it.
   virtual bool deliver(const os::Exclusive&) = 0;
-  virtual void discard() = 0;
   virtual bool isCancelled() const = 0;
 
   PoolThread* thread = nullptr;  // While it runs. Guarded by the mutex.

@@ -23,6 +23,7 @@ Status Runner::start(Request request, bool isAsync) {
 void Runner::cancel(bool withLastTry) {
   os::Exclusive exclusive;
   withLastTry_ = withLastTry;
+  isAsync_ = true;  // A sync call may give up before the answer comes.
   lock_->cancelled = true;
   interruptJob(exclusive, this);
 }
@@ -62,13 +63,6 @@ bool Runner::deliver(const os::Exclusive& exclusive) {
   result_.store(pending_, std::memory_order_release);
   owner->wake(exclusive, id, isAsync);
   return true;
-}
-
-// The grant may have raced the cancel.
-void Runner::discard() {
-  bool takes = request_.operation == Operation::kTry || request_.waits();
-  if (takes && pending_ == kOk) lock_->undo();
-  delete this;
 }
 
 }  // namespace kernlock

@@ -36,7 +36,6 @@ class Runner final : public Job, private Receiver {
   void expectGrant() override;
   void run() override;
   bool deliver(const os::Exclusive&) override;
-  void discard() override;
   bool isCancelled() const override { return lock_->cancelled; }
 
   Lock* lock_;

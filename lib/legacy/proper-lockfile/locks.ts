@@ -4,8 +4,7 @@ import {
   codeOf,
   Deadline,
   Files,
-  isTurnOverdue,
-  nextTurn,
+  letLoopTurn,
   now,
   runAsync,
   setTimeout,
@@ -162,6 +161,6 @@ export function* check(file: string, options: CheckOptions, sync: boolean): Step
   const [place, custom] = yield* locate(file, options, sync);
   // A look may need no I/O, and a program that polls must let its own holder get on.
   const deadline = new Deadline(place.directory, sync);
-  if (isTurnOverdue(deadline, deadline.startedAt)) yield nextTurn(deadline);
+  yield* letLoopTurn(sync);
   return yield* custom ? custom.isHeld(place) : isHeldOnDisk(deadline, place);
 }
