@@ -143,7 +143,9 @@ test('a signal that is already aborted refuses a free lock, and creates nothing'
   const path = lockPath(t);
   const options = { signal: AbortSignal.abort() };
   await assert.rejects(tryLock(path, options), { name: 'AbortError' });
-  assert.throws(() => withLockSync(path, never, options), { name: 'AbortError' });
+  assert.throws(() => withLockSync(path, never, { ...options, timeout: 10 }), {
+    name: 'AbortError',
+  });
   assert.equal(existsSync(path), false);
 });
 
