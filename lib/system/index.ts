@@ -13,6 +13,7 @@ export * from './mounts';
 export * from './native-lock';
 export * from './paths';
 export * from './probe';
+export * from './process-table';
 export * from './processes';
 export * from './steps';
 export * from './thread-wide';

@@ -10,8 +10,18 @@ export function isAlive(pid: number): boolean {
   }
 }
 
-/** What only the command needs. native/os/os.h explains them. */
+/** What only the command needs. native/process/processes.h explains them. */
 export interface ProcessCalls {
+  listProcesses(
+    only: number,
+  ): [
+    pid: number,
+    parent: number,
+    group: number,
+    isStopped: number,
+    isZombie: number,
+    startedAt: number,
+  ][];
   keepDescendants(keep: boolean): Status;
   keptDescendants(): number[];
   reapOrphans(own: Int32Array): void;

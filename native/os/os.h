@@ -113,18 +113,5 @@ void closeThread(Thread thread);
 // Ends the wait that the thread is in. Does nothing to one that it has yet to enter.
 void interrupt(Thread thread);
 
-// Processes, for the command
-
-// Keeps all descendants findable. On Windows they also end with this process, until `keep` is
-// false.
-Status keepDescendants(bool keep);
-// The kept processes, where the system lists them (Windows).
-std::vector<int> keptDescendants();
-// Collects ended orphans that this process adopted. `own` are children that Node waits for.
-void reapOrphans(const std::vector<int>& own);
-int processGroup(int pid);
-// Replaces this process, leaving `descriptors` open. Returns only on failure.
-Status execute(char* const* arguments, const std::vector<int>& descriptors);
-
 }  // namespace os
 }  // namespace kernlock

@@ -1,12 +1,24 @@
 // What only the command needs.
 #include "../exports.h"
 
+#include "processes.h"
+
 namespace kernlock {
 namespace {
 
 std::vector<int> integers(Napi::Value value) {
   Napi::Int32Array array = value.As<Napi::Int32Array>();
   return {array.Data(), array.Data() + array.ElementLength()};
+}
+
+Napi::Value listProcesses(const Call& call) {
+  Napi::Array rows = Napi::Array::New(call.Env());
+  for (const os::ProcessRow& row : os::listProcesses(integer(call[0]))) {
+    rows.Set(rows.Length(),
+             toArray<int64_t>(call.Env(), {row.pid, row.parent, row.group, row.isStopped,
+                                           row.isZombie, row.startedAt}));
+  }
+  return rows;
 }
 
 Napi::Value keepDescendants(const Call& call) {
@@ -34,6 +46,7 @@ Napi::Value execute(const Call& call) {
 }  // namespace
 
 void exportProcesses(Napi::Object exports) {
+  KERNLOCK_EXPORT(listProcesses, nullptr);
   KERNLOCK_EXPORT(keepDescendants, nullptr);
   KERNLOCK_EXPORT(keptDescendants, nullptr);
   KERNLOCK_EXPORT(reapOrphans, nullptr);

@@ -3,9 +3,8 @@
 // finds the job's descendants, and the orphans that stayed in its group.
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
-import { isAlive, isWindows, processCalls, now, Status } from '../../system';
+import { isAlive, isWindows, processCalls, processTable, now, Status } from '../../system';
 import { warn } from '../output';
-import { processTable } from '../process-table';
 import type { SignalRelay } from './signals';
 
 const POLL_MS = 20;

@@ -1,4 +1,9 @@
+#include "../../process/processes.h"
+
 #include "result.h"
+
+// It needs windows.h first.
+#include <tlhelp32.h>
 
 namespace kernlock::os {
 namespace {
@@ -8,7 +13,36 @@ constexpr DWORD kMostListed = 16384;
 // This process is in the job, so its descendants are born into it. Only the command sets it.
 HANDLE job = nullptr;
 
+Microseconds startOf(DWORD pid) {
+  constexpr Microseconds kFrom1601To1970 = 11'644'473'600'000'000;
+  HANDLE process = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, pid);
+  if (!process) return 0;
+  FILETIME start, unused[3];
+  bool isKnown = GetProcessTimes(process, &start, &unused[0], &unused[1], &unused[2]);
+  CloseHandle(process);
+  if (!isKnown) return 0;
+  return (static_cast<int64_t>(start.dwHighDateTime) << 32 | start.dwLowDateTime) / 10 -
+         kFrom1601To1970;
+}
+
 }  // namespace
+
+std::vector<ProcessRow> listProcesses(int only) {
+  std::vector<ProcessRow> rows;
+  HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0);
+  if (snapshot == INVALID_HANDLE_VALUE) return rows;
+  PROCESSENTRY32W entry = {};
+  entry.dwSize = sizeof entry;
+  for (bool more = Process32FirstW(snapshot, &entry); more;
+       more = Process32NextW(snapshot, &entry)) {
+    int pid = static_cast<int>(entry.th32ProcessID);
+    if (only && pid != only) continue;
+    rows.push_back({pid, static_cast<int>(entry.th32ParentProcessID), 0, false, false,
+                    startOf(entry.th32ProcessID)});
+  }
+  CloseHandle(snapshot);
+  return rows;
+}
 
 Status keepDescendants(bool keep) {
   if (!job) {

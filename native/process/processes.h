@@ -1,0 +1,31 @@
+// What the command asks of an operating system. os/posix/ and os/windows/ each implement it whole.
+#pragma once
+
+#include "../os/os.h"
+
+namespace kernlock::os {
+
+struct ProcessRow {
+  int pid;
+  int parent;
+  int group;
+  bool isStopped;
+  bool isZombie;
+  Microseconds startedAt;  // Since 1970, or 0 if this user may not know.
+};
+
+// The process `only`, or all with 0. Empty on Linux, where /proc has them.
+std::vector<ProcessRow> listProcesses(int only);
+
+// Keeps all descendants findable. On Windows they also end with this process, until `keep` is
+// false.
+Status keepDescendants(bool keep);
+// The kept processes, where the system lists them (Windows).
+std::vector<int> keptDescendants();
+// Collects ended orphans that this process adopted. `own` are children that Node waits for.
+void reapOrphans(const std::vector<int>& own);
+int processGroup(int pid);
+// Replaces this process, leaving `descriptors` open. Returns only on failure.
+Status execute(char* const* arguments, const std::vector<int>& descriptors);
+
+}  // namespace kernlock::os
