@@ -6,9 +6,12 @@
         "addon.cc",
         "legacy/directories.cc",
         "lock/exports.cc",
-        "lock/name_guard.cc",
+        "lock/guard.cc",
         "lock/path_lock.cc",
         "lock/path_lock_open.cc",
+        "lock/path_lock_turns.cc",
+        "lock/route.cc",
+        "lock/waiters.cc",
         "process/exports.cc",
         "threads/pool.cc",
         "threads/runner.cc"
@@ -37,6 +40,7 @@
             "sources": [
               "os/posix/files.cc",
               "os/posix/locks.cc",
+              "os/posix/peers.cc",
               "os/posix/processes.cc",
               "os/posix/threads.cc",
               "os/posix/volumes.cc"

@@ -187,7 +187,9 @@ export class Attempt implements Member, OwnThreadWait {
     let status = Status.Busy;
     for (let isFirst = true; status === Status.Busy; isFirst = false) {
       const rivals = rivalsOf(lock);
-      if (rivals.filter((rival) => rival.withdraw()).length > 0) {
+      // A sync reader must not stand back for a writer of its own thread.
+      const mayPass = isFirst && this.shared && deadline.sync && rivals.length > 0;
+      if (rivals.filter((rival) => rival.withdraw()).length > 0 || mayPass) {
         status = yield* lock.take(deadline, Operation.Try);
         continue;
       }

@@ -116,10 +116,11 @@ function ask(asked: Waiter[]): void {
 
 // A body may come to await a waiter at any time, so all are asked over and over, in turns.
 function watch(): void {
-  if (isWatching || bodies.size === 0) return;
+  if (isWatching) return;
   isWatching = true;
   setTimeout(() => {
     isWatching = false;
+    if (bodies.size === 0) return;
     if (unasked.size === 0) unasked = new Set(waiters);
     ask([...unasked].slice(-MOST_ASKED_AT_ONCE));
     if (waiters.size > 0) watch();

@@ -45,6 +45,8 @@ interface Addon extends DirectoryCalls, ProcessCalls {
   identity(id: LockId): Identity;
   keys(id: LockId): number[];
   descriptors(id: LockId): number[];
+  /** Each one's pid, doubled, and 1 more for a reader. */
+  waiters(id: LockId): number[];
   listen(onAnswer: (id: LockId) => void): void;
   keepAlive(alive: boolean): void;
 }

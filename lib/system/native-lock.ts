@@ -69,6 +69,12 @@ export class NativeLock {
     return addon().keys(this.id);
   }
 
+  /** Those who have marked themselves as waiting for a path lock. A pid of 0 is in another namespace. */
+  waiters(): { pid: number; shared: boolean }[] {
+    const found = addon().waiters(this.id);
+    return found.map((waiter) => ({ pid: waiter >> 1, shared: waiter % 2 === 1 }));
+  }
+
   get isRunning(): boolean {
     return addon().result(this.id) === Status.Running;
   }

@@ -125,6 +125,14 @@ PathLock& pathLockOf(const Call& call) { return static_cast<PathLock&>(runnerOf(
 Napi::Value keys(const Call& call) { return toArray(call.Env(), pathLockOf(call).keys()); }
 Napi::Value descriptors(const Call& call) { return toArray(call.Env(), pathLockOf(call).files()); }
 
+// Each one's pid, doubled, and 1 more for a reader.
+Napi::Value waiters(const Call& call) {
+  std::vector<int> found;
+  for (Waiter waiter : pathLockOf(call).waiters())
+    found.push_back(waiter.pid() * 2 + waiter.isReader());
+  return toArray(call.Env(), found);
+}
+
 // Held locks outlive garbage collection, but not their Worker.
 void closeInstance(Instance* instance) {
   for (Runner* runner : instance->runners) {
@@ -167,6 +175,7 @@ void exportLocks(Napi::Object exports) {
   KERNLOCK_EXPORT(identity, instance);
   KERNLOCK_EXPORT(keys, instance);
   KERNLOCK_EXPORT(descriptors, instance);
+  KERNLOCK_EXPORT(waiters, instance);
   KERNLOCK_EXPORT(listen, instance);
   KERNLOCK_EXPORT(keepAlive, instance);
 }

@@ -31,7 +31,7 @@ class Lock {
   virtual ~Lock() = default;
   virtual Status perform(Request request) = 0;
   // Runs on the calling thread, before a wait goes to another. It never hangs.
-  virtual void expectWait() {}
+  virtual void expectWait(Mode) {}
 
   const os::Identity& identity() const { return identity_; }
   bool isLocal() const { return local_; }

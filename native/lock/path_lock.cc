@@ -1,4 +1,5 @@
-// Taking and releasing. path_lock_open.cc finds the file and its names.
+// Taking and releasing. path_lock_open.cc finds the file and its names, and path_lock_turns.cc
+// lets others go first.
 #include "path_lock.h"
 
 namespace kernlock {
@@ -7,28 +8,18 @@ namespace {
 // Ends a try that would spin on a file system whose inode numbers never settle.
 constexpr unsigned kMostRestarts = 1000;
 
-constexpr os::Microseconds kBriefPause = 50;
-constexpr os::Microseconds kEagerPoll = 200, kEagerFor = 100'000, kSlowPoll = 4000;
-// Longer than a poll, and bounded because the waiter may be paused.
-constexpr os::Microseconds kLongestGiveWay = 5000;
-
 }  // namespace
 
 Status PathLock::perform(Request request) {
   switch (request.operation) {
     case Operation::kTry:
-      if ((request.manner & kGivesWay) && open(request) == kOk &&
-          ((request.manner & kGivesWayBlindly) || guard_.hasWaiter())) {
-        if (!request.mayHang()) return kNeedsThread;
-        giveWay();
-      }
-      [[fallthrough]];
     case Operation::kWait: {
-      Status status = take(request);
-      guard_.markWaiting(false);
+      Status status = request.waits() ? waitInTurn(request) : tryInTurn(request);
+      guard_.markWaiting(Mode::kUnlock);
       return status;
     }
     case Operation::kVerify:
+      if ((request.manner & kStandsBack) && writerWhoseTurnItIs().exists()) return kBusy;
       return isCurrent() ? kOk : kUnsettled;
     case Operation::kProbe:
       return probe(request);
@@ -46,16 +37,34 @@ Status PathLock::perform(Request request) {
 }
 
 // The waiting thread may get no processor until the holder sees the mark and gives way.
-void PathLock::expectWait() {
-  if (file_ != os::kNoFile && local_) guard_.markWaiting(true);
+void PathLock::expectWait(Mode mode) {
+  if (file_ == os::kNoFile || !local_) return;
+  if (mode == Mode::kExclusive || !writerWhoseTurnItIs().exists()) guard_.markWaiting(mode);
+}
+
+Status PathLock::tryInTurn(Request request) {
+  // If it fails to open, take() says why.
+  if (!(request.manner & (kStandsBack | kGivesWay)) || open(request) != kOk) return take(request);
+  if ((request.manner & kStandsBack) && writerWhoseTurnItIs().exists()) return kBusy;
+  bool givesWay = (request.manner & kGivesWayBlindly) ||
+                  ((request.manner & kGivesWay) && readyWaiter(Mode::kUnlock).exists());
+  if (givesWay && !request.mayHang()) return kNeedsThread;
+  if (givesWay) giveWay(Mode::kUnlock);
+  return take(request);
+}
+
+Status PathLock::waitInTurn(Request request) {
+  if (request.mode == Mode::kShared && !guard_.isWaiting()) standBack();
+  return take(request);
 }
 
 Status PathLock::take(Request request) {
   bool wait = request.waits();
+  bool owesReadersATurn = wait && request.mode == Mode::kExclusive;
   for (unsigned restarts = 0; wait || restarts < kMostRestarts; restarts++) {
     if (cancelled) return kCancelled;
     Status status = open(request);
-    if (status == kOk) status = tryCurrentFile(request);
+    if (status == kOk) status = tryCurrentFile(request, &owesReadersATurn);
 
     if (status == -EBADF && access_ == Access::kRead) {
       // Reading is enough locally and disturbs nobody, but NFS locks for writers only.
@@ -64,7 +73,7 @@ Status PathLock::take(Request request) {
     } else if (status == kUnsettled) {
       close();
     } else if (status == kBusy && wait) {
-      pollGuard(request.mode);
+      awaitGuard(request.mode);
     } else if (status != -EINTR) {
       return status;
     }
@@ -73,13 +82,19 @@ Status PathLock::take(Request request) {
 }
 
 // kUnsettled if the path names another file by now; -EINTR if it is worth trying this one again.
-Status PathLock::tryCurrentFile(Request request) {
+Status PathLock::tryCurrentFile(Request request, bool* owesReadersATurn) {
   bool wait = request.waits();
-  if (wait) guard_.markWaiting(true);
+  if (wait) guard_.markWaiting(request.mode);
   Status status = lockFile(request.mode, wait);
   if (status == kBusy && !isCurrent()) return kUnsettled;
   if (status != kOk) return status;
 
+  if (*owesReadersATurn && readyWaiter(Mode::kShared).exists()) {
+    *owesReadersATurn = false;
+    unlockFile();
+    giveWay(Mode::kShared);
+    return -EINTR;
+  }
   if (wait && request.receiver) request.receiver->expectGrant();
   bool current = isCurrent();
   held_ = current && guard_.claim(request.mode);
@@ -109,32 +124,15 @@ void PathLock::unlockFile() {
   os::lockFile(file_, Mode::kUnlock, false);
 }
 
-// The holder has a deleted or replaced file. No call sleeps on a guard, since that would take a
-// write lock on a directory.
-void PathLock::pollGuard(Mode mode) {
-  os::Microseconds start = os::now();
-  do {
-    os::sleep(os::now() - start < kEagerFor ? kEagerPoll : kSlowPoll);
-  } while (!cancelled && guard_.conflicts(mode));
-}
-
-// The kernel only wakes a waiter, and a process that locks again at once is there before it.
-void PathLock::giveWay() {
-  os::Microseconds end = os::now() + kLongestGiveWay;
-  do {
-    os::sleep(kBriefPause);
-  } while (guard_.hasWaiter() && !guard_.conflicts(Mode::kExclusive) && os::now() < end);
-}
-
 Status PathLock::probe(Request request) {
   Status status = open(request);
   bool missing = status == -ENOENT || status == kDangling;
-  // A deleted file may still have a holder.
+  // A deleted file or folder may still have a holder.
   if (missing) {
     status = guardNames();
-    local_ = status == kOk && guard_.size() > 0 && guard_.isLocal();
+    local_ = status == kOk && guard_.firstFolder() != os::kNoFile && guard_.isLocal();
+    if (status == -ENOENT) status = kOk;
   }
-  if (status == -ENOENT) return kOk;
   if (status != kOk) return status;
   if (guard_.conflicts(Mode::kShared)) return kBusy;
   if (guard_.conflicts(Mode::kExclusive)) return kBusyShared;
@@ -162,14 +160,14 @@ void PathLock::close() {
 }
 
 std::vector<uint64_t> PathLock::keys() const {
-  std::vector<uint64_t> keys = {(identity_.inode + (identity_.device << 40)) * 0x9E3779B97F4A7C15};
-  for (size_t i = 0; i < guard_.size(); i++) keys.push_back(guard_.key(i));
+  std::vector<uint64_t> keys = guard_.keys();
+  keys.push_back(Hash().with(identity_.device).with(identity_.inode).value);
   return keys;
 }
 
 std::vector<os::File> PathLock::files() const {
-  std::vector<os::File> files = {file_};
-  for (size_t i = 0; i < guard_.size(); i++) files.push_back(guard_.directory(i));
+  std::vector<os::File> files = guard_.files();
+  files.insert(files.begin(), file_);
   return files;
 }
 

@@ -1,8 +1,8 @@
-// The lock on a path: flock on the file that it names, and the guard on the name.
+// The lock on a path: flock on the file that it names, and the guard on its names and paths.
 #pragma once
 
+#include "guard.h"
 #include "lock.h"
-#include "name_guard.h"
 
 namespace kernlock {
 
@@ -16,10 +16,11 @@ class PathLock final : public Lock {
   void aim(Text paths, unsigned opening, size_t anchor);
 
   Status perform(Request request) override;
-  void expectWait() override;
+  void expectWait(Mode mode) override;
   // A number for the file and one for each name. Two spellings of one lock have some in common.
   std::vector<uint64_t> keys() const;
   std::vector<os::File> files() const;
+  std::vector<Waiter> waiters() const { return guard_.waiters(Mode::kUnlock); }
 
  private:
   // A name in the chain of links. Links are known by their text: ext4 reuses inode numbers at once.
@@ -28,18 +29,25 @@ class PathLock final : public Lock {
     Text target;  // Empty for the last name, which is no link.
   };
 
+  Status tryInTurn(Request request);
+  Status waitInTurn(Request request);
   Status take(Request request);
-  Status tryCurrentFile(Request request);
+  Status tryCurrentFile(Request request, bool* owesReadersATurn);
   Status lockFile(Mode mode, bool wait);
   void unlockFile();
-  void pollGuard(Mode mode);
-  void giveWay();
   Status probe(Request request);
   void release();
+
+  Waiter readyWaiter(Mode mode) const;
+  Waiter writerWhoseTurnItIs() const;
+  void standBack();
+  void giveWay(Mode toWhom);
+  void awaitGuard(Mode mode);
 
   Status open(Request request);
   Status openFile(Request request);
   Status guardNames();
+  Status guardName(const char* name);
   Status guardLinkTargets();
   bool isCurrent() const;
   void close();
@@ -51,9 +59,9 @@ class PathLock final : public Lock {
   size_t anchor_ = 0;
 
   bool isLink_ = false;
-  size_t nameAt_ = 0;  // If not 0, the guard's first directory is so many bytes of the path.
+  size_t nameAt_ = 0;  // If not 0, the guard's first folder is so many bytes of the path.
   std::vector<Link> links_;
-  NameGuard guard_;
+  Guard guard_;
   bool held_ = false;
   bool holdsLastByte_ = false;
   enum class Access { kRead, kWrite, kWriteRefused } access_ = Access::kRead;

@@ -6,7 +6,6 @@
 namespace kernlock {
 namespace {
 
-constexpr size_t kMostLinks = 40;
 constexpr os::Microseconds kLeasePoll = 1000;
 
 // The length of the directory part, with its slash.
@@ -78,13 +77,22 @@ Status PathLock::openFile(Request request) {
   return status;
 }
 
+// The path is guarded even if its folder is missing, for a probe to ask about.
+Status PathLock::guardName(const char* name) {
+  size_t split = splitOf(name);
+  // `folder/` and `folder/.` name the locked file itself, where on macOS a mark meets the flock.
+  bool isFolder = name[split] == '\0' || strcmp(name + split, ".") == 0;
+  Status named = isFolder ? kOk : guard_.addName(name, split);
+  if (name == path()) nameAt_ = guard_.firstFolder() != os::kNoFile ? split : 0;
+  Status routed = guard_.addPath(name, split, identity_);
+  return named != kOk ? named : routed;
+}
+
 Status PathLock::guardNames() {
   guard_.forget();
   links_.clear();
-  size_t split = splitOf(path());
-  Status status = guard_.add(path(), split);
-  nameAt_ = guard_.size() > 0 && path()[split] != '\0' ? split : 0;
-  if (status == kOk && anchor_ != 0) status = guard_.add(path(), anchor_);
+  Status status = guardName(path());
+  if (status == kOk && anchor_ != 0) status = guard_.addName(path(), anchor_);
 
   // The volume itself says how it folds names: the first spelling that finds this file stands
   // for all of them. A probe of a missing file takes the first that is missing too.
@@ -93,7 +101,7 @@ Status PathLock::guardNames() {
     os::Identity found;
     Status sought = os::identify(other, true, &found);
     if (file_ == os::kNoFile ? sought != -ENOENT : sought != kOk || !(found == identity_)) continue;
-    status = guard_.add(other, splitOf(other));
+    status = guardName(other);
     break;
   }
   return status == kOk && isLink_ ? guardLinkTargets() : status;
@@ -101,13 +109,13 @@ Status PathLock::guardNames() {
 
 Status PathLock::guardLinkTargets() {
   Text name(path(), path() + strlen(path()) + 1);
-  while (links_.size() <= kMostLinks) {
+  while (links_.size() <= os::kMostLinks) {
     links_.push_back({name, targetOf(name)});
     const Text& target = links_.back().target;
     if (target.empty()) break;
     name.resize(target[0] == '/' ? 0 : splitOf(name.data()));
     name.insert(name.end(), target.begin(), target.end());
-    Status status = guard_.add(name.data(), splitOf(name.data()));
+    Status status = guardName(name.data());
     if (status != kOk) return status;
   }
   return kOk;
@@ -120,7 +128,7 @@ bool PathLock::isCurrent() const {
   }
   os::Identity found;
   // The directory has just been checked, so the path needn't be walked again.
-  os::File base = nameAt_ != 0 ? guard_.directory(0) : os::kNoFile;
+  os::File base = nameAt_ != 0 ? guard_.firstFolder() : os::kNoFile;
   return os::identify(path() + nameAt_, isLink_, &found, base) == kOk && found == identity_;
 }
 

@@ -23,10 +23,21 @@ struct Identity {
   uint64_t device = 0;
   uint64_t inode = 0;
   bool isDirectory = false;
+  bool hasOtherNames = false;
   bool operator==(const Identity& other) const {
     return device == other.device && inode == other.inode;
   }
 };
+
+// What a name leads to, links not followed.
+struct Entry {
+  Identity identity;
+  uint64_t mount;  // Differs between two mounts of one volume, where the system tells.
+  unsigned mode, owner, group;
+  bool isLink;
+};
+
+constexpr unsigned kMostLinks = 40;
 
 enum OpenFlag : unsigned {
   kFollow = 1,  // Without it, a symbolic link gives kIsLink.
@@ -46,6 +57,8 @@ void close(File file);
 Status identify(File file, Identity* identity);
 // A relative path starts at `base`, which is from openDirectory().
 Status identify(const char* path, bool follow, Identity* identity, File base = kNoFile);
+// -ENOTSUP where directories take no range locks.
+Status examine(const char* path, Entry* entry);
 Status readLink(const char* path, Text* target);
 // Sets the modification time to now.
 void touch(File file);
@@ -75,6 +88,14 @@ Status lockRange(File file, Range range, Mode mode, bool wait);
 Status probeFile(File file, bool local);
 // The same for a range, though Windows sees only writers. `found` gets one lock's extent.
 Status probeRange(File file, Range range, Range* found);
+
+// Other processes that lock
+
+int processId();
+// Equal for processes that know each other by the same pids.
+uint64_t pidNamespace();
+// Whether it is known to be stopped by a signal.
+bool isStopped(int pid);
 
 // Threads
 
@@ -107,7 +128,7 @@ using Thread = uintptr_t;
 
 // Starts a detached thread with a small stack. The addon stays loaded from then on.
 Status startThread(void* (*body)(void*), void* argument);
-// A thread opens itself to be interrupted, and closes itself before it ends.
+// A thread opens itself to be interrupted, and closes itself before it ends. 0 if it can't be.
 Thread openThisThread();
 void closeThread(Thread thread);
 // Ends the wait that the thread is in. Does nothing to one that it has yet to enter.

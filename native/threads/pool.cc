@@ -6,7 +6,7 @@ namespace kernlock {
 
 struct PoolThread {
   Job* job = nullptr;
-  os::Thread handle = 0;  // 0 until the thread has started.
+  os::Thread handle = 0;  // 0 while the thread can't be interrupted.
   os::Condition wake;
 };
 
@@ -46,7 +46,7 @@ void* serve(void* argument) {
     job = self->job;
   }
   while (job) {
-    job->run();
+    job->run(self->handle != 0);
     {
       os::Exclusive exclusive;
       self->job = nullptr;
@@ -59,7 +59,7 @@ void* serve(void* argument) {
     delete job;
     job = nextJob(os::Exclusive(), self);
   }
-  os::closeThread(self->handle);
+  if (self->handle) os::closeThread(self->handle);
   delete self;
   return nullptr;
 }

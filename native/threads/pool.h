@@ -11,8 +11,8 @@ struct PoolThread;
 class Job {
  public:
   virtual ~Job() = default;
-  // On a pool thread.
-  virtual void run() = 0;
+  // On a pool thread. One that can't be interrupted must not block on a lock.
+  virtual void run(bool canBeInterrupted) = 0;
   // Next, under the mutex. False if the job has no owner any more: the thread then deletes it.
   virtual bool deliver(const os::Exclusive&) = 0;
   virtual bool isCancelled() const = 0;

@@ -9,7 +9,7 @@ Status Runner::runHere(Request request) {
 }
 
 Status Runner::start(Request request, bool isAsync) {
-  if (request.waits()) lock_->expectWait();
+  if (request.waits()) lock_->expectWait(request.mode);
   os::Exclusive exclusive;
   request_ = request;
   request_.receiver = this;
@@ -46,8 +46,16 @@ void Runner::expectGrant() {
   if (!abandoned_) owner_->wake(exclusive, id_, isAsync_);
 }
 
-void Runner::run() {
-  pending_ = lock_->perform(request_);
+Status Runner::poll() {
+  constexpr os::Microseconds kPollEvery = 4000;
+  for (;; os::sleep(kPollEvery)) {
+    Status status = lock_->perform({Operation::kTry, request_.mode, kMayHang});
+    if (status != kBusy) return status;
+  }
+}
+
+void Runner::run(bool canBeInterrupted) {
+  pending_ = request_.waits() && !canBeInterrupted ? poll() : lock_->perform(request_);
   if (pending_ != kCancelled || !request_.waits() || !withLastTry_) return;
   // If this process was paused past its deadline, the holder may be long gone.
   lock_->cancelled = false;

@@ -34,9 +34,11 @@ class Runner final : public Job, private Receiver {
 
  private:
   void expectGrant() override;
-  void run() override;
+  void run(bool canBeInterrupted) override;
   bool deliver(const os::Exclusive&) override;
   bool isCancelled() const override { return lock_->cancelled; }
+
+  Status poll();
 
   Lock* lock_;
   Owner* owner_;

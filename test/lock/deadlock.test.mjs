@@ -1,5 +1,5 @@
 // Waiting for oneself is EDEADLK, never a hang or a silent exit. Nothing else is.
-// An async deadlock shows when the event loop empties, so each case has a process of its own.
+// Some async deadlocks show only when the event loop empties, so each case has a process of its own.
 import assert from 'node:assert/strict';
 import { linkSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';

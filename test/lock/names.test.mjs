@@ -273,17 +273,16 @@ function nestedLockPath(t) {
   return join(folder, 'job.lock');
 }
 
-test('a waiter whose folder is replaced waits for the holder in the new one', linux, async (t) => {
+test('a waiter whose folder is replaced ends up with the file in the new one', linux, async (t) => {
   const path = nestedLockPath(t);
   const first = await holder(t, path);
   const { granted } = await pendingLock(path);
   await asleepOn(path);
   replaceFolder(path);
-  const second = await holder(t, path);
   await first.release();
-  assert.equal(await Promise.race([granted, asleepOn(path).then(() => 'waits')]), 'waits');
-  await second.release();
-  await (await granted).release();
+  const held = await granted;
+  assert.match(kernelLocks(path).join(), /FLOCK/);
+  await held.release();
 });
 
 for (const [changed, change] of [
@@ -318,7 +317,9 @@ for (const [name, offset] of [
     const folder = scratch(t);
     const path = join(folder, name);
     const guards = () =>
-      kernelLocks(folder).map((line) => line.replace(/^.*(OFDLCK).*(READ).*:\d+ /, '$1 $2 '));
+      kernelLocks(folder)
+        .map((line) => line.replace(/^.*(OFDLCK).*(READ).*:\d+ /, '$1 $2 '))
+        .filter((line) => BigInt(line.split(' ')[2]) < 2n ** 62n);
     const byte = (index) => `OFDLCK READ ${offset + index} ${offset + index}`;
     // /proc/locks is read in pieces, so other programs' locks can shift a line into a second one.
     const assertGuards = (...bytes) =>

@@ -37,9 +37,9 @@ const plain = {
 };
 const oldCode = ['oldProperLockfile', 'oldMkdir'];
 const withoutGuard = {
-  file: 'native/lock/name_guard.cc',
-  from: 'bool NameGuard::claim(Mode mode) {',
-  to: 'bool NameGuard::claim(Mode mode) { return true;',
+  file: 'native/lock/guard.cc',
+  from: 'bool Guard::claim(Mode mode) {',
+  to: 'bool Guard::claim(Mode mode) { return true;',
 };
 
 const rounds = {

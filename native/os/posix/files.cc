@@ -6,6 +6,8 @@
 #include <cstdio>
 
 #ifdef __linux__
+#include <sys/sysmacros.h>
+
 #include "linux_calls.h"
 #endif
 
@@ -21,9 +23,43 @@ Status opened(int descriptor, File* file) {
 
 Status identified(int result, const struct stat& facts, Identity* identity) {
   if (result < 0) return statusOf(result);
-  *identity = {static_cast<uint64_t>(facts.st_dev), facts.st_ino, S_ISDIR(facts.st_mode)};
+  *identity = {static_cast<uint64_t>(facts.st_dev), facts.st_ino, S_ISDIR(facts.st_mode),
+               S_ISREG(facts.st_mode) && facts.st_nlink > 1};
   return kOk;
 }
+
+#ifdef __linux__
+
+// statx names the mount from Linux 5.8. glibc declares it only from 2.28.
+bool examineInOneCall(const char* path, Entry* entry) {
+  constexpr unsigned kWanted = 0x111B, kMountId = 0x1000, kDontSync = 0x4000;
+  struct {
+    uint32_t mask, unused[4], owner, group;
+    uint16_t mode;
+    uint64_t inode, unused2[12];
+    uint32_t major, minor;
+    uint64_t mount, unused3[13];
+  } facts;
+  int how = AT_SYMLINK_NOFOLLOW | kDontSync;
+  if (syscall(SYS_statx, AT_FDCWD, path, how, kWanted, &facts) < 0) return false;
+  Identity identity = {makedev(facts.major, facts.minor), facts.inode};
+  *entry = {identity, facts.mount, facts.mode, facts.owner, facts.group, S_ISLNK(facts.mode)};
+  return facts.mask & kMountId;
+}
+
+void findMount(const char* path, uint64_t* mount) {
+  uint32_t emptyHandle[2] = {};
+  int id = -1;
+  syscall(SYS_name_to_handle_at, AT_FDCWD, path, emptyHandle, &id, 0);
+  if (id >= 0) *mount = id;
+}
+
+#else
+
+bool examineInOneCall(const char*, Entry*) { return false; }
+void findMount(const char*, uint64_t*) {}
+
+#endif
 
 }  // namespace
 
@@ -56,6 +92,19 @@ Status identify(const char* path, bool follow, Identity* identity, File base) {
   struct stat facts;
   int how = follow ? 0 : AT_SYMLINK_NOFOLLOW;
   return identified(fstatat(base == kNoFile ? AT_FDCWD : base, path, &facts, how), facts, identity);
+}
+
+Status examine(const char* path, Entry* entry) {
+  if (examineInOneCall(path, entry)) return kOk;
+  struct stat facts;
+  Identity identity;
+  Status status =
+      identified(fstatat(AT_FDCWD, path, &facts, AT_SYMLINK_NOFOLLOW), facts, &identity);
+  if (status != kOk) return status;
+  *entry = {identity,     identity.device, facts.st_mode,
+            facts.st_uid, facts.st_gid,    S_ISLNK(facts.st_mode)};
+  findMount(path, &entry->mount);
+  return kOk;
 }
 
 Status readLink(const char* path, Text* target) {

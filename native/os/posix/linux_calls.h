@@ -18,3 +18,8 @@
 #ifndef SYS_statx
 #define SYS_statx KERNLOCK_CALL(332, 291)
 #endif
+
+// On 32-bit systems, musl has renamed the call that takes its times as `long`.
+#if !defined(SYS_timer_settime) && defined(SYS_timer_settime32)
+#define SYS_timer_settime SYS_timer_settime32
+#endif

@@ -4,6 +4,12 @@
 #include <csignal>
 #include <ctime>
 
+#ifdef __linux__
+#include <unistd.h>
+
+#include "linux_calls.h"
+#endif
+
 #include "../os.h"
 
 namespace kernlock::os {
@@ -103,9 +109,34 @@ Status startThread(void* (*body)(void*), void* argument) {
   return -error;
 }
 
+#ifdef __linux__
+
+// Real-time signals queue, against a limit for the whole user. A timer has its one signal set aside
+// when it is made, so sending it can neither fail nor pile up. glibc's own calls need librt.
+Thread openThisThread() {
+  constexpr int kToThread = 4;
+  struct {
+    void* value;
+    int signal, notify, thread, unused[13];
+  } event = {nullptr, interruptSignal(), kToThread, static_cast<int>(syscall(SYS_gettid)), {}};
+  int timer;
+  return syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0 ? Thread(timer) + 1 : 0;
+}
+
+void closeThread(Thread thread) { syscall(SYS_timer_delete, thread - 1); }
+
+void interrupt(Thread thread) {
+  long onceInANanosecond[4] = {0, 0, 0, 1};
+  syscall(SYS_timer_settime, thread - 1, 0, onceInANanosecond, nullptr);
+}
+
+#else
+
 // pthread_t is a number on some systems and a pointer on others, hence the plain casts.
 Thread openThisThread() { return (Thread)pthread_self(); }
 void closeThread(Thread) {}
 void interrupt(Thread thread) { pthread_kill((pthread_t)thread, interruptSignal()); }
+
+#endif
 
 }  // namespace kernlock::os

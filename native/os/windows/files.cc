@@ -81,6 +81,8 @@ Status identify(const char* path, bool, Identity* identity, File) {
   return status;
 }
 
+Status examine(const char*, Entry*) { return -ENOTSUP; }
+
 Status readLink(const char*, Text*) { return -ENOTSUP; }
 
 void touch(File file) {

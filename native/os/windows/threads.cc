@@ -25,6 +25,10 @@ PCONDITION_VARIABLE condition(void** state) { return reinterpret_cast<PCONDITION
 
 }  // namespace
 
+int processId() { return static_cast<int>(GetCurrentProcessId()); }
+uint64_t pidNamespace() { return 0; }
+bool isStopped(int) { return false; }
+
 Microseconds now() { return static_cast<Microseconds>(GetTickCount64()) * 1000; }
 
 // The shortest sleep is a clock tick of up to 16 ms, so a brief pause only yields.

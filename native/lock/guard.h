@@ -1,0 +1,82 @@
+// flock holds an inode, so deleting a lock file would admit a second holder on a new one. The guard
+// holds the file's names and paths too, as marks: shared range locks on folders, at offsets hashed
+// from the text. Like the lock, they die with their process and leave nothing on disk.
+// docs/formats.md has the offsets.
+#pragma once
+
+#include <cstddef>
+
+#include "route.h"
+#include "waiters.h"
+
+namespace kernlock {
+
+class Guard {
+ public:
+  Guard() = default;
+  Guard(const Guard&) = delete;
+  ~Guard() { close(); }
+
+  // Guards the rest of `path` within the folder that its first `split` bytes name. A folder that
+  // can't be read or locked is passed over.
+  Status addName(const char* path, size_t split);
+  // Guards the way to that folder, in high folders. The file's number is guarded there too if it
+  // has other names, so that their waiters meet.
+  Status addPath(const char* path, size_t split, const os::Identity& file);
+  // Drops the marks. Their folders stay open, to serve again.
+  void forget();
+  void close();
+
+  // Whether each name's folder is still the one at its path, and those passed over still are shut.
+  bool isCurrent() const;
+  bool isLocal() const;
+
+  // Takes the marks, unless a holder that conflicts has one of them.
+  bool claim(Mode mode);
+  void release();
+  bool conflicts(Mode mode) const;
+
+  // kUnlock takes the mark away.
+  void markWaiting(Mode mode);
+  bool isWaiting() const { return waiter_.exists(); }
+  // Those that wait in this mode, or in any for kUnlock.
+  std::vector<Waiter> waiters(Mode mode) const;
+
+  std::vector<uint64_t> keys() const;
+  std::vector<os::File> files() const;
+  // The folder of the first name, if it could be opened.
+  os::File firstFolder() const { return marks_.empty() ? os::kNoFile : fileOf(marks_[0]); }
+
+ private:
+  // Each hold opens a folder for itself: a query ignores the locks of its own open file.
+  struct Folder {
+    Text path;
+    os::File file;
+    os::Identity identity;
+    bool isLocal;
+    bool isUsed;
+    bool holdsName;
+  };
+
+  struct Mark {
+    size_t folder;
+    Hash hash;
+    enum Kind { kName, kPath, kPathInNamespace } kind;
+  };
+
+  Status add(const Text& folderPath, Hash hash, Mark::Kind kind);
+  Status open(const Text& folderPath);
+  os::File fileOf(const Mark& mark) const { return folders_[mark.folder].file; }
+  uint64_t keyOf(const Mark& mark) const;
+  int64_t ownByte(const Mark& mark, Mode mode) const;
+  void markHeld(Mode held, Mode change);
+
+  std::vector<Folder> folders_;
+  std::vector<Mark> marks_;
+  std::vector<Text> passedOver_;
+  Text routed_;  // The folder that `route_` leads to.
+  Route route_;
+  Waiter waiter_;
+};
+
+}  // namespace kernlock

@@ -1,0 +1,70 @@
+// Letting others have their turn. The kernel only wakes a waiter: a process that locks again at
+// once is there before it, and a new reader joins the readers whatever writer waits.
+#include <algorithm>
+
+#include "path_lock.h"
+
+namespace kernlock {
+namespace {
+
+constexpr os::Microseconds kBriefPause = 50, kQuickestPoll = 200, kSlowestPoll = 4000;
+// Longer than a poll, and bounded because the waiter may be paused.
+constexpr os::Microseconds kLongestGiveWay = 5000;
+// Bounded because the readers inside may be waiting for the one that stands back.
+constexpr os::Microseconds kLongestStandBack = 10'000'000;
+
+// No call sleeps on a mark, since that would take a write lock on a directory.
+os::Microseconds pollSince(os::Microseconds start) {
+  os::Microseconds pause = std::clamp((os::now() - start) / 16, kQuickestPoll, kSlowestPoll);
+  os::sleep(pause);
+  return pause;
+}
+
+}  // namespace
+
+Waiter PathLock::readyWaiter(Mode mode) const {
+  for (Waiter waiter : guard_.waiters(mode)) {
+    if (!waiter.isPaused()) return waiter;
+  }
+  return {};
+}
+
+// Readers and writers alternate: one that finds a writer inside goes before the next writer.
+Waiter PathLock::writerWhoseTurnItIs() const {
+  Waiter writer = readyWaiter(Mode::kExclusive);
+  return writer.exists() && !guard_.conflicts(Mode::kShared) ? writer : Waiter{};
+}
+
+void PathLock::standBack() {
+  Waiter writer = writerWhoseTurnItIs();
+  os::Microseconds start = os::now();
+  while (writer.exists() && !cancelled && os::now() - start < kLongestStandBack) {
+    os::Microseconds pause = pollSince(start);
+    if (!guard_.conflicts(Mode::kExclusive)) writer.noteAbsence(pause);
+    std::vector<Waiter> writers = guard_.waiters(Mode::kExclusive);
+    if (!std::count(writers.begin(), writers.end(), writer)) return;
+    if (writer.isPaused() || guard_.conflicts(Mode::kShared)) return;
+  }
+}
+
+// Pauses until somebody is in. Even if it sees no waiter, it pauses once.
+void PathLock::giveWay(Mode toWhom) {
+  os::Microseconds end = os::now() + kLongestGiveWay;
+  for (;;) {
+    os::sleep(kBriefPause);
+    if (guard_.conflicts(Mode::kExclusive)) return;
+    Waiter waiter = readyWaiter(toWhom);
+    if (!waiter.exists()) return;
+    if (os::now() >= end) return waiter.noteAbsence(kLongestGiveWay);
+  }
+}
+
+// For a holder that has a deleted or replaced file.
+void PathLock::awaitGuard(Mode mode) {
+  os::Microseconds start = os::now();
+  do {
+    pollSince(start);
+  } while (!cancelled && guard_.conflicts(mode));
+}
+
+}  // namespace kernlock
