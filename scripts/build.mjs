@@ -1,7 +1,7 @@
 // Builds dist/: a file for each entry point, and one for the code that they share, since Node loads
 // a few large files much faster than many small ones. `--no-types` skips the declarations.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'rolldown';
 
@@ -10,6 +10,13 @@ process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 // Node finds the names that `import` can take from a CommonJS file by reading its text.
 const DROP_IN_NAMES =
   '0 && (module.exports = { lock, lockSync, unlock, unlockSync, check, checkSync });';
+
+// In esbuild's ESM output no CommonJS code can reach Node's modules, and its own error names no cure.
+const REQUIRE_CHECK = `try { require('node:fs'); } catch (cause) {
+  throw new Error("kernlock is in a bundle that has no require(). Give esbuild the --banner:js in node_modules/kernlock/docs/bundling.md.", { cause });
+}`;
+
+const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 rmSync('dist', { recursive: true, force: true });
 await build({
@@ -20,6 +27,7 @@ await build({
   },
   platform: 'node',
   external: ['node-gyp-build', 'signal-exit'],
+  transform: { define: { KERNLOCK_VERSION: JSON.stringify(version) } },
   output: {
     dir: 'dist',
     format: 'cjs',
@@ -27,6 +35,7 @@ await build({
     comments: false,
     chunkFileNames: '[name].js',
     codeSplitting: { groups: [{ name: 'shared', minShareCount: 2 }] },
+    intro: ({ name }) => (name === 'shared' ? REQUIRE_CHECK : ''),
     postFooter: ({ name }) => (name === 'proper-lockfile' ? DROP_IN_NAMES : ''),
   },
 });

@@ -1,28 +1,83 @@
-import { join } from 'node:path';
+// Finds the native module: in this package, or in a copy of it that lies beside a bundle.
+import { readFileSync, realpathSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+
+/** The version in package.json, which the build writes in. */
+declare const KERNLOCK_VERSION: string;
+
+const BUNDLE_ADVICE =
+  'kernlock is in a bundle, which can\'t hold a native module. Copy the folder node_modules/kernlock into the folder of the bundle or executable. In Next.js, set serverExternalPackages: ["kernlock"] instead. See docs/bundling.md in that folder.';
+
+/** Gives what `step` gives, or notes why it failed. */
+type Attempt = <T>(subject: string, step: () => T) => T | undefined;
+
+function loadFrom(root: string, prebuilds: string, attempt: Attempt): unknown {
+  const found = attempt('node-gyp-build', () =>
+    (require('node-gyp-build') as { path(root: string): string }).path(root),
+  );
+  // node-gyp-build knows musl only on Alpine, and its look for Alpine throws under the permission
+  // model. So each prebuild for this system gets a try: the wrong C library refuses it.
+  const libcs = process.platform === 'linux' ? ['glibc', 'musl'] : ['glibc'];
+  const named = libcs.map((libc) =>
+    join(prebuilds, `${process.platform}-${process.arch}`, `kernlock.${libc}.node`),
+  );
+  for (const file of new Set(found ? [found, ...named] : named)) {
+    // A bundler replaces `require` with one that can't load a file.
+    const addon = attempt(file, (): unknown => createRequire(file)(file));
+    if (addon) return addon;
+  }
+  return undefined;
+}
+
+function bundleFolder(): string {
+  // An ES module has no __dirname, and Bun writes in the one on the machine that built the bundle.
+  if (typeof __dirname === 'string' && !process.versions.bun) return __dirname;
+  return dirname(realpathSync(process.argv[1] ?? process.execPath));
+}
+
+function loadBesideBundle(attempt: Attempt): unknown {
+  const folders = [attempt('the main script', bundleFolder), dirname(process.execPath)];
+  for (const folder of new Set(folders.filter((known) => known !== undefined))) {
+    const copy = join(folder, 'kernlock');
+    const addon = attempt(copy, () => {
+      const manifest = readFileSync(join(copy, 'package.json'), 'utf8');
+      const { version } = JSON.parse(manifest) as { version: string };
+      // Another version's binary may give the same calls other meanings.
+      if (version !== KERNLOCK_VERSION) {
+        throw new Error(`it is version ${version}, and the bundle has ${KERNLOCK_VERSION}`);
+      }
+      return loadFrom(copy, join(copy, 'prebuilds'), attempt);
+    });
+    if (addon) return addon;
+  }
+  return undefined;
+}
 
 export function loadAddon(): unknown {
-  const root = join(__dirname, '..');
-  const target = `${process.platform}-${process.arch}`;
   const faults: string[] = [];
-  // node-gyp-build's look for Alpine throws under the permission model. Then this one is tried.
-  let found = join(root, 'prebuilds', target, 'kernlock.glibc.node');
-  try {
-    found = (require('node-gyp-build') as { path(root: string): string }).path(root);
-  } catch (error) {
-    faults.push((error as Error).message.trim());
-  }
-  // node-gyp-build knows musl only on Alpine. Elsewhere it finds the glibc build, which musl refuses.
-  for (const file of new Set([found, found.replace(/\.glibc\.node$/, '.musl.node')])) {
+  const attempt: Attempt = (subject, step) => {
     try {
-      return require(file) as unknown;
+      return step();
     } catch (error) {
-      faults.push(`${file}: ${(error as Error).message.split('\n')[0]}`);
+      faults.push(`${subject}: ${(error as Error).message.split('\n')[0]}`);
+      return undefined;
     }
-  }
+  };
+  // A bundler gives each module a stand-in for `module`, which names no file.
+  const root = module.filename ? dirname(dirname(module.filename)) : undefined;
+  // File tracers, such as Vercel's, read this path from the text and keep what it names.
+  const addon = root
+    ? loadFrom(root, join(__dirname, '../prebuilds'), attempt)
+    : loadBesideBundle(attempt);
+  if (addon) return addon;
+
+  const advice = root
+    ? `If this system has no prebuild, install Python, make and a C++17 compiler, then run "npm run build:source" in ${root}`
+    : BUNDLE_ADVICE;
   throw new Error(
-    `kernlock can't load its native module for ${target}. It tried:\n  ${faults.join('\n  ')}\n` +
-      '- In a bundle: leave kernlock out (esbuild --external:kernlock) and install it beside the bundle.\n' +
-      `- With no prebuild for this system: install Python, make and a C++17 compiler, then run "npx node-gyp rebuild" in ${join(root, 'native')}\n` +
-      '- Under the permission model: pass --allow-addons.',
+    `kernlock can't load its native module for ${process.platform}-${process.arch}. It tried:\n` +
+      `  ${faults.join('\n  ')}\n${advice}\n` +
+      "Under Node's permission model, pass --allow-addons and let it read kernlock's folder.",
   );
 }

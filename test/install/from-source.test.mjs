@@ -1,8 +1,9 @@
 // A tarball without prebuilds stands for a system that has none.
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { root } from '../support/paths.mjs';
 import {
   addMainJob,
   assertCommandWorks,
@@ -10,6 +11,7 @@ import {
   attempt,
   newProject,
   pack,
+  pnpmAdd,
   run,
   withCompiler,
 } from './support.mjs';
@@ -25,31 +27,36 @@ const toolchain = {
   ...(hasHeaders && { npm_config_nodedir: nodeFolder }),
 };
 
-function assertExplains({ status, output }) {
+/** Checks the error of a first call, and gives the command and the folder that it names. */
+function adviceOf({ status, output }) {
   assert.notEqual(status, 0);
   assert.ok(output.includes(`native module for ${process.platform}-${process.arch}`), output);
-  assert.match(output, /prebuilds\/\S+\.node: missing/);
-  assert.match(output, /install Python, make and a C\+\+17 compiler.*npm rebuild kernlock/);
+  assert.match(output, /prebuilds\/\S+\.node: Cannot find/);
+  const [, command, folder] = /Python, make and a C\+\+17 compiler, then run "(.+)" in (.+)/.exec(
+    output,
+  );
+  return { command, folder };
 }
 
-test('with no prebuild, the install builds from source', () => {
-  const project = newProject();
-  run(project, ['npm', 'install', tarball], toolchain);
-  assertLibraryWorks(project);
-  assertCommandWorks(project, [join(project, 'node_modules/.bin/kernlock')]);
-});
+const installers = {
+  npm: (project) => run(project, ['npm', 'install', tarball]),
+  pnpm: (project) => pnpmAdd(12, project, tarball),
+};
 
-test('with no compiler either, the install says what was tried and what to do', () => {
-  assertExplains(attempt(newProject(), ['npm', 'install', tarball]));
-});
+for (const [name, install] of Object.entries(installers)) {
+  test(`with no prebuild, ${name} installs, and the command in the error builds one`, () => {
+    const project = newProject();
+    const kernlock = join(project, 'node_modules/.bin/kernlock');
+    install(project);
+    run(project, ['node', '-e', "require('kernlock'), require('kernlock/proper-lockfile')"]);
+    run(project, [kernlock, '--help']);
 
-test('with install scripts off, the first use says so, and its advice works', () => {
-  const project = newProject();
-  run(project, ['npm', 'install', '--ignore-scripts', tarball]);
-  assertExplains(attempt(project, ['node', addMainJob(project)]));
-  assertExplains(
-    attempt(project, [join(project, 'node_modules/.bin/kernlock'), 'status', 'job.lock']),
-  );
-  run(project, ['npm', 'rebuild', 'kernlock'], toolchain);
-  assertLibraryWorks(project);
-});
+    const advice = adviceOf(attempt(project, ['node', addMainJob(project)]));
+    assert.deepEqual(adviceOf(attempt(project, [kernlock, 'run', 'job.lock', '--', 'sh'])), advice);
+    assert.ok(readFileSync(join(root, 'docs/platforms.md'), 'utf8').includes(advice.command));
+
+    run(advice.folder, advice.command.split(' '), toolchain);
+    assertLibraryWorks(project);
+    assertCommandWorks(project, [kernlock]);
+  });
+}

@@ -2,22 +2,24 @@ import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { fromNpm } from '../../scripts/matrix/downloads.mjs';
 import {
   assertCommandWorks,
   assertLibraryWorks,
+  attempt,
   copyOfSource,
   newFolder,
   newProject,
-  noCompiler,
   pack,
+  pnpmAdd,
   run,
 } from './support.mjs';
 
 const { tarball } = pack();
 
 function assertProjectWorks(project) {
-  assert.equal(existsSync(join(project, 'node_modules/kernlock/build')), false);
+  for (const folder of ['build', 'native/build']) {
+    assert.equal(existsSync(join(project, 'node_modules/kernlock', folder)), false);
+  }
   assertLibraryWorks(project);
   assertCommandWorks(project, [join(project, 'node_modules/.bin/kernlock')]);
 }
@@ -59,14 +61,22 @@ test('npx runs the command', () => {
   assertCommandWorks(folder, npx);
 });
 
-test('an install by pnpm works', () => {
-  const pnpm = ['node', join(fromNpm('pnpm', '10.34.11'), 'bin/pnpm.cjs')];
+for (const major of [11, 12]) {
+  test(`pnpm ${major} installs it with no warning`, () => {
+    const project = newProject();
+    assert.doesNotMatch(pnpmAdd(major, project, tarball), /warn|ignored|build script/i);
+    assertProjectWorks(project);
+  });
+}
+
+test('it loads under the permission model, and names the flag that it needs', () => {
   const project = newProject();
-  const env = {
-    ...noCompiler,
-    XDG_CACHE_HOME: newFolder('cache'),
-    XDG_STATE_HOME: newFolder('state'),
-  };
-  run(project, [...pnpm, 'add', '--store-dir', newFolder('store'), tarball], env);
-  assertProjectWorks(project);
+  run(project, ['npm', 'install', tarball]);
+  const flag = ['--permission', '--experimental-permission'].find((name) =>
+    process.allowedNodeEnvironmentFlags.has(name),
+  );
+  const node = ['node', flag, `--allow-fs-read=${project}`, `--allow-fs-write=${project}`];
+  const job = ['-p', "require('kernlock').withLockSync('job.lock', () => 'held')"];
+  assert.equal(run(project, [...node, '--allow-addons', ...job]), 'held\n');
+  assert.match(attempt(project, [...node, ...job]).output, /pass --allow-addons/);
 });

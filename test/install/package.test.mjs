@@ -30,22 +30,3 @@ test("a copy of what Vercel's file tracer finds works", async () => {
   for (const file of fileList) cpSync(join(project, file), join(copy, file));
   assert.equal(attempt(copy, ['node', relative(project, main)]).output, '150\n');
 });
-
-function runBundled(format, ...options) {
-  const bundle = join(project, `out/app.${format === 'esm' ? 'mjs' : 'cjs'}`);
-  const recipe = ['--bundle', '--platform=node', `--format=${format}`, ...options];
-  run(project, [devTool('esbuild'), addMainJob(project), ...recipe, `--outfile=${bundle}`]);
-  return attempt(project, ['node', bundle]);
-}
-
-for (const format of ['cjs', 'esm']) {
-  test(`an esbuild bundle (${format}) works with --external:kernlock`, () => {
-    assert.equal(runBundled(format, '--external:kernlock').output, '150\n');
-  });
-
-  test(`an esbuild bundle (${format}) without it names the fix`, () => {
-    const { status, output } = runBundled(format);
-    assert.notEqual(status, 0);
-    assert.match(output, /--external:kernlock/);
-  });
-}

@@ -13,6 +13,8 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
+import { fromNpm } from '../../scripts/matrix/downloads.mjs';
+import { node } from '../../scripts/matrix/runtimes.mjs';
 import { root } from '../support/paths.mjs';
 
 const home = realpathSync(mkdtempSync(join(tmpdir(), 'kernlock-install-')));
@@ -82,6 +84,28 @@ export function newProject() {
   const project = newFolder('project');
   writeFileSync(join(project, 'package.json'), '{ "name": "app", "private": true }');
   return project;
+}
+
+const pnpms = {
+  // It needs Node 22.
+  11: () => [...node(22).words, join(fromNpm('pnpm', '11.29.2'), 'bin/pnpm.mjs')],
+  12: () => [join(fromNpm(`@pnpm/exe.linux-${process.arch}`, '12.31.0'), 'pnpm')],
+};
+
+/** Installs `tarball` with that major version of pnpm, and gives all that it printed. */
+export function pnpmAdd(major, project, tarball) {
+  const env = {
+    ...noCompiler,
+    // pnpm does not read npm's settings from the environment.
+    pnpm_config_registry: run(project, ['npm', 'config', 'get', 'registry']).trim(),
+    pnpm_config_update_notifier: 'false',
+    XDG_CACHE_HOME: newFolder('cache'),
+    XDG_STATE_HOME: newFolder('state'),
+  };
+  const add = [...pnpms[major](), 'add', '--store-dir', newFolder('store'), tarball];
+  const { status, output } = attempt(project, add, env);
+  assert.equal(status, 0, output);
+  return output;
 }
 
 /** Puts the program that checks withLock across processes in `folder`, and gives its path. */

@@ -100,7 +100,7 @@ test('with no binary, importing works, and the first call says how to build one'
   const { stdout, stderr } = spawnSync(process.execPath, ['-e', script], { cwd, encoding: 'utf8' });
   assert.equal(stdout, 'imported\n');
   assert.match(stderr, /No native build was found/);
-  assert.ok(stderr.includes(`"npx node-gyp rebuild" in ${join(cwd, 'native')}`), stderr);
+  assert.ok(stderr.includes(`"npm run build:source" in ${cwd}`), stderr);
 });
 
 test('the macOS arm64 binary has a valid ad-hoc signature', () => {
