@@ -10,7 +10,7 @@ import { join } from 'node:path';
 /** A hold of a mkdir lock by old code doesn't exclude one of the side file alone. */
 export const Kind = { exclusive: 0, shared: 1, oldCode: 2, sideFile: 3 };
 const EXIT = -1;
-/** Three numbers and padding, so that no note spans two pages and a kill can't tear one. */
+/** Four numbers, so that no note spans two pages and a kill can't tear one. */
 const NOTE_BYTES = 32;
 
 const now = () => Number(process.hrtime.bigint()) / 1000;
@@ -20,13 +20,14 @@ const numbersIn = (file) => new Float64Array(new Uint8Array(fs.readFileSync(file
 export function openJournal(folder, role, thread) {
   const file = fs.openSync(join(folder, `${process.pid}-${thread}-${role}.holds`), 'a');
   const refusals = fs.openSync(join(folder, 'refusals'), 'a');
-  const note = (hold, what) => fs.writeSync(file, Float64Array.of(hold, what, now(), 0));
+  const note = (hold, what, resource = 0) =>
+    fs.writeSync(file, Float64Array.of(hold, what, now(), resource));
   let holds = 0;
   return {
     /** Gives the function that notes the exit. */
-    enter(kind) {
+    enter(kind, resource) {
       const hold = holds++;
-      note(hold, kind);
+      note(hold, kind, resource);
       return () => note(hold, EXIT);
     },
     refused: () => fs.writeSync(refusals, '.'),
@@ -43,7 +44,7 @@ export const doomOf = (folder, pid) => join(folder, `${pid}.doom`);
 
 const journalsIn = (folder) => fs.readdirSync(folder).filter((name) => name.endsWith('.holds'));
 
-/** Follows a run. The function that it returns gives the grants so far, and the pids that seem to hold the lock. */
+/** Follows a run. The function that it returns gives the grants so far for each pid, and the pids that seem to hold a lock. */
 export function watchJournals(folder) {
   const notes = new Map();
   return (livePids) => {
@@ -54,11 +55,19 @@ export function watchJournals(folder) {
       notes.set(name, sizeOf(join(folder, name)) / NOTE_BYTES);
       if (notes.get(name) % 2 === 1) holders.push(pid);
     }
+    const byPid = new Map();
     let grants = 0;
-    for (const count of notes.values()) grants += Math.floor(count / 2);
-    return { grants, holders };
+    for (const [name, count] of notes) {
+      const pid = Number.parseInt(name);
+      byPid.set(pid, (byPid.get(pid) ?? 0) + Math.floor(count / 2));
+      grants += Math.floor(count / 2);
+    }
+    return { grants, byPid, holders };
   };
 }
+
+/** Once this file exists, contenders finish their calls and make no more. */
+export const stopOf = (folder) => join(folder, 'stop');
 
 function readHolds(folder, name) {
   const [pid, thread, role] = name.replace('.holds', '').split('-');
@@ -67,9 +76,9 @@ function readHolds(folder, name) {
   const notes = numbersIn(join(folder, name));
   const holds = [];
   for (let i = 0; i < notes.length; i += NOTE_BYTES / 8) {
-    const [hold, what, time] = [notes[i], notes[i + 1], notes[i + 2]];
+    const [hold, what, time, resource] = notes.subarray(i, i + 4);
     if (what === EXIT) Object.assign(holds[hold], { to: time, died: false });
-    else holds[hold] = { name, role, kind: what, from: time, to: endedAt, died: true };
+    else holds[hold] = { name, role, kind: what, resource, from: time, to: endedAt, died: true };
   }
   return holds;
 }
@@ -87,7 +96,9 @@ export function check(folder) {
   let open = [];
   holds.forEach((hold, index) => {
     open = open.filter(({ to }) => to > hold.from);
-    const rival = open.find(({ kind }) => !mayOverlap(kind, hold.kind));
+    const rival = open.find(
+      ({ kind, resource }) => resource === hold.resource && !mayOverlap(kind, hold.kind),
+    );
     if (rival) found.overlaps.push([rival, hold]);
     open.push(hold);
     found.byRole[hold.role] = (found.byRole[hold.role] ?? 0) + 1;

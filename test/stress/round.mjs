@@ -3,33 +3,44 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { check, doomOf, noteEnd, watchJournals } from './journal.mjs';
+import { tryLockSync } from 'kernlock';
+import { check, doomOf, noteEnd, stopOf, watchJournals } from './journal.mjs';
 import { randomFrom } from './random.mjs';
+import { abuses, makeSite, pathsIn, SLOTS } from './site.mjs';
 
-const STALL_MS = 30_000;
 const LOOK_EVERY_MS = 25;
 
-/** Each takes the lock file's name away from its inode. */
-const fileAbuses = [
-  (path) => fs.rmSync(path, { force: true }),
-  (path) => {
-    fs.writeFileSync(`${path}.new`, '');
-    fs.renameSync(`${path}.new`, path);
-  },
-  (path) => fs.existsSync(path) && fs.renameSync(path, `${path}.old`),
-  (path) => fs.existsSync(`${path}.old`) && fs.renameSync(`${path}.old`, path),
-];
+/** With every contender alive and idle, each lock is free, and `remove` has left no file. */
+function findLeak(folder) {
+  const { slots, removed, ...others } = pathsIn(folder);
+  const left = fs.readdirSync(dirname(removed));
+  if (left.length > 0) return `remove left ${left.join()}`;
+  const held = Object.values(others)
+    .flat()
+    .find((path) => {
+      const lock = tryLockSync(path);
+      lock?.release();
+      return !lock;
+    });
+  if (held) return `${held} is still held`;
+  const taken = Array.from({ length: SLOTS }, () => tryLockSync(slots, { slots: SLOTS }));
+  taken.forEach((lock) => lock?.release());
+  return taken.includes(null) && 'a slot is still held';
+}
 
 /**
  * `roles` are those of contender.mjs; the `spared` ones are paused but never killed. `longHolds` and
- * `rests` are the chances that a hold lasts a millisecond, and that a pause follows it.
+ * `rests` are the chances that a hold lasts a millisecond, and that a pause follows it. A contender
+ * that gets no lock for `stallMs` is hung or starved.
  */
 export async function runRound({
   roles,
   spared = [],
-  abusesFile,
+  abuses: abused = [],
+  eachRole = 1,
+  stallMs = 10_000,
   grants,
   kills,
   seed,
@@ -38,28 +49,34 @@ export async function runRound({
   const random = randomFrom(seed);
   const top = fs.mkdtempSync(join(tmpdir(), 'kernlock-stress-'));
   const [folder, journals] = ['locks', 'journals'].map((name) => join(top, name));
-  fs.mkdirSync(folder);
+  makeSite(folder);
   fs.mkdirSync(journals);
-  fs.symlinkSync('.', join(folder, 'alias'));
 
   const live = new Set();
   const exits = [];
-  const done = { kills: 0, pauses: 0, fileAbuses: 0 };
+  const done = { kills: 0, pauses: 0, abuses: 0 };
   const observe = watchJournals(journals);
-  let seen = { grants: 0, holders: [] };
-  let failure;
+  let seen = { grants: 0, byPid: new Map(), holders: [] };
+  let fault;
   let isOver = false;
 
   function start(role) {
     const told = JSON.stringify({ ...setting, role, folder, journals, seed: random.seed() });
     const child = fork(new URL('contender.mjs', import.meta.url), [told]);
-    const contender = { role, child, isReady: false, isDoomed: false };
+    const contender = {
+      role,
+      child,
+      isReady: false,
+      isDoomed: false,
+      grants: 0,
+      grantedAt: performance.now(),
+    };
     live.add(contender);
-    child.once('message', () => (contender.isReady = true));
+    child.on('message', (state) => Object.assign(contender, state));
     const onExit = ([code, signal]) => {
       if (!live.delete(contender)) return;
       if (contender.isDoomed && signal === 'SIGKILL') replace(contender);
-      else failure ??= `a ${role} contender ended with ${signal ?? code}`;
+      else fault ??= { kind: 'error', text: `a ${role} contender ended with ${signal ?? code}` };
     };
     exits.push(once(child, 'exit').then(onExit));
   }
@@ -101,35 +118,72 @@ export async function runRound({
     done.pauses++;
   }
 
-  async function abuseFile() {
+  async function abuseOne() {
     await sleep(random.below(6));
-    random.pick(fileAbuses)(join(folder, 'data.lock'));
-    done.fileAbuses++;
+    abuses[random.pick(abused)](folder, random);
+    done.abuses++;
   }
 
   async function untilOver(step) {
     while (!isOver) await step();
   }
 
-  let grantedAt = performance.now();
+  /** A contender that gets nothing while others do is starved. If none does, they hang. */
+  function findStall() {
+    const time = performance.now();
+    for (const contender of live) {
+      const held = seen.byPid.get(contender.child.pid) ?? 0;
+      if (held > contender.grants || !contender.isReady) contender.grantedAt = time;
+      contender.grants = held;
+    }
+    const isStalled =
+      (limit) =>
+      ({ grantedAt, isIdle }) =>
+        !isIdle && time - grantedAt > limit;
+    const stalled = [...live].find(isStalled(stallMs));
+    if (!stalled) return undefined;
+    // Those that hang are silent, where the rivals of a starved one keep getting locks.
+    const silent = [...live].filter(isStalled(stallMs / 2));
+    const isStarved =
+      silent.length < live.size && silent.every(({ role }) => role === stalled.role);
+    const text = `a ${stalled.role} contender got no lock for ${stallMs} ms`;
+    return { kind: isStarved ? 'starved waiter' : 'hang', text };
+  }
+
   async function supervise() {
     await sleep(LOOK_EVERY_MS);
-    const before = seen.grants;
     seen = observe([...live].map(({ child }) => child.pid));
-    if (seen.grants > before) grantedAt = performance.now();
-    if (performance.now() - grantedAt > STALL_MS) failure ??= 'no lock was granted for 30 s';
-    isOver = failure !== undefined || (seen.grants >= grants && done.kills >= kills);
+    fault ??= findStall();
+    const isDone =
+      seen.grants >= grants &&
+      done.kills >= kills &&
+      [...live].every((one) => one.grants >= eachRole && !one.isDoomed);
+    isOver = fault !== undefined || isDone;
     if (!isOver) killOne();
+  }
+
+  async function windDown() {
+    fs.writeFileSync(stopOf(journals), '');
+    while (!fault && [...live].some(({ isIdle }) => !isIdle)) await supervise();
+    const leak = !fault && findLeak(folder);
+    if (leak) fault = { kind: 'leak', text: leak };
   }
 
   try {
     roles.forEach(start);
-    await Promise.all([supervise, pauseOne, ...(abusesFile ? [abuseFile] : [])].map(untilOver));
+    await Promise.all(
+      [supervise, pauseOne, ...(abused.length > 0 ? [abuseOne] : [])].map(untilOver),
+    );
+    await windDown();
   } finally {
     isOver = true;
     live.forEach(kill);
     await Promise.all(exits);
   }
+  const { overlaps, ...counts } = check(journals);
+  if (overlaps.length > 0) {
+    fault = { kind: 'overlap', text: `two holders at once, first ${JSON.stringify(overlaps[0])}` };
+  }
   const remove = () => fs.rmSync(top, { recursive: true });
-  return { ...check(journals), ...done, failure, folder: top, remove };
+  return { ...counts, ...done, fault, folder: top, remove };
 }

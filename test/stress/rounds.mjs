@@ -1,0 +1,109 @@
+// What each round does. A control is a round on a build with one fix removed, which it must fail.
+import { buildVariant } from './variant.mjs';
+
+const oldCode = ['oldProperLockfile', 'oldMkdir'];
+const fifth = (amount) => Math.ceil(amount / 5);
+
+export function roundsFor({ grants, kills }) {
+  const brief = { longHolds: 0.005, rests: 0.02 };
+  const rounds = {
+    plain: {
+      ...brief,
+      roles: [
+        'tasks',
+        'tasks',
+        'sync',
+        'host',
+        'crossing',
+        'crossingBack',
+        'descriptors',
+        'descriptors',
+      ],
+      abuses: ['file', 'folder'],
+      grants,
+      kills,
+    },
+    // A kill would break a deadlock, or let a starved waiter in, before either showed.
+    crossing: {
+      ...brief,
+      roles: ['crossing', 'crossing', 'crossingBack', 'crossingBack'],
+      grants: Math.ceil(grants / 50),
+      kills: 0,
+    },
+    turns: {
+      longHolds: 1,
+      rests: 0,
+      roles: ['readers', 'readers', 'readers', 'writer', 'writer'],
+      eachRole: Math.ceil(grants / 500),
+      grants: 0,
+      kills: 0,
+    },
+    mixed: {
+      roles: ['bridge', 'bridgeSync', 'dropIn', 'dropIn', 'sideFile', ...oldCode],
+      spared: oldCode,
+      longHolds: 0.1,
+      rests: 0.6,
+      grants: Math.ceil(grants / 30),
+      kills: Math.ceil(kills / 4),
+    },
+    features: {
+      longHolds: 0.05,
+      rests: 0.05,
+      roles: [
+        'slots',
+        'slots',
+        'slotsSync',
+        'sets',
+        'sets',
+        'setsSync',
+        'removing',
+        'removing',
+        'removingSync',
+      ],
+      abuses: ['file'],
+      grants: fifth(grants),
+      kills: fifth(kills),
+    },
+  };
+
+  const control = (round, finds, file, from, to) => ({
+    ...round,
+    grants: Math.max(round.grants, 20_000),
+    kills: 0,
+    stallMs: 2000,
+    mustFind: finds,
+    build: (name) => buildVariant(name, { patch: { file, from, to } }),
+  });
+  const few = { ...rounds.plain, grants: 0, roles: ['tasks', 'tasks', 'sync'] };
+  const guard = 'native/lock/guard.cc';
+  const claim = 'bool Guard::claim(Mode mode) {';
+  const leg = 'if (leg.rest.value == Hash().value) continue;';
+  const writer = 'Waiter PathLock::writerWhoseTurnItIs() const {';
+  const grant = 'if (status !== 0) deadline.signal?.throwIfAborted();';
+  return {
+    ...rounds,
+    'no-guard': control(
+      { ...few, abuses: ['file'] },
+      'overlap',
+      guard,
+      claim,
+      `${claim} return true;`,
+    ),
+    'no-path-guard': control({ ...few, abuses: ['folder'] }, 'overlap', guard, leg, 'continue;'),
+    'abort-undoes': control(
+      { ...few, roles: ['descriptors', 'descriptors', 'descriptors'], longHolds: 0.1 },
+      'overlap',
+      'dist/shared.js',
+      grant,
+      'if (deadline.signal?.aborted) throw (status === 0 && this.unlockNow(), deadline.signal.reason);',
+    ),
+    'no-giving-back': control(rounds.crossing, 'hang', 'dist/shared.js', 'grant.giveBack();', ';'),
+    'no-standing-back': control(
+      rounds.turns,
+      'starved waiter',
+      'native/lock/path_lock_turns.cc',
+      writer,
+      `${writer} return {};`,
+    ),
+  };
+}
