@@ -186,6 +186,8 @@ export class Attempt implements Member, OwnThreadWait {
     const { deadline } = this;
     let status = Status.Busy;
     for (let isFirst = true; status === Status.Busy; isFirst = false) {
+      // A rival that waits may have moved on from a deleted file, whose number this one now has.
+      if (deadline.sync) for (const rival of rivalsOf(lock)) rival.interrupt();
       const rivals = rivalsOf(lock);
       // A sync reader must not stand back for a writer of its own thread.
       const mayPass = isFirst && this.shared && deadline.sync && rivals.length > 0;

@@ -14,7 +14,7 @@ export interface OwnLock {
   readKeys(): number[];
   /** If its call has been aborted and has yet to notice, gets out of the way at once. */
   withdraw(): boolean;
-  /** If it sleeps in the kernel, makes its call look again at who is in the way. */
+  /** If it sleeps in the kernel, ends that sleep, renews its keys, and has its call look again. */
   interrupt(): void;
 }
 

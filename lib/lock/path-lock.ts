@@ -88,7 +88,10 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   interrupt(): void {
-    if (this.asked === Operation.Wait && this.isRunning) this.cancel(true);
+    if (this.asked !== Operation.Wait || !this.isRunning) return;
+    this.cancel(true);
+    this.settle();
+    if (!this.isRunning) enlist(this);
   }
 
   /** Whether the path still names what is locked, and with `StandsBack`, that no writer waits. */

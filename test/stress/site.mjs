@@ -43,7 +43,7 @@ function racing(step) {
 export const abuses = {
   file(folder, random) {
     const name = random.pick(fs.readdirSync(join(folder, 'current/cache'))) ?? 'data.lock';
-    const [path, aside] = [join(folder, 'current/cache', name), join(folder, 'aside')];
+    const [path, aside] = [join(folder, 'current/cache', name), join(folder, `${name}.aside`)];
     const steps = [
       () => fs.unlinkSync(path),
       () => (fs.writeFileSync(`${aside}.new`, ''), fs.renameSync(`${aside}.new`, path)),
