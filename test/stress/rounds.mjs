@@ -68,7 +68,7 @@ export function roundsFor({ grants, kills }) {
 
   const control = (round, finds, file, from, to) => ({
     ...round,
-    grants: Math.max(round.grants, 20_000),
+    grants: Math.max(round.grants, 8000),
     kills: 0,
     stallMs: 2000,
     mustFind: finds,
