@@ -33,7 +33,8 @@
               "os/windows/files.cc",
               "os/windows/locks.cc",
               "os/windows/processes.cc",
-              "os/windows/threads.cc"
+              "os/windows/threads.cc",
+              "os/windows/waiting.cc"
             ]
           },
           {

@@ -16,6 +16,8 @@ enum : Status {
   kDangling = 7,  // The path is a symbolic link to nothing.
   kIsLink = 8,
   kUnsettled = 9,  // The path no longer names the file that was opened.
+  // The runtime does not say which file a descriptor stands for. Negative, so it is no id either.
+  kHiddenDescriptors = -10000,
 };
 
 enum class Mode { kExclusive = 0, kShared = 1, kUnlock = 2 };

@@ -12,6 +12,7 @@ export const enum Status {
   Dangling = 7,
   IsLink = 8,
   Unsettled = 9,
+  HiddenDescriptors = -10000,
 }
 
 export const enum Mode {

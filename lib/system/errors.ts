@@ -102,6 +102,12 @@ export function statusError(status: Status, path: string): LockError {
         path,
         'it is a dangling symbolic link. Create its target, or remove the link',
       );
+    case Status.HiddenDescriptors:
+      return new LockError(
+        'ENOTSUP',
+        path,
+        'this runtime hides its descriptors from native modules, as Deno does on Windows. Descriptor locks, legacyMkdir and the drop-in need them: use a plain path lock, or Node',
+      );
     case Status.Unsettled:
       return new LockError(
         'ESTALE',

@@ -50,6 +50,7 @@ void forget(void* owner, os::File directory) {
 
 Napi::Value startRefreshing(const Call& call) {
   os::File directory = os::borrow(integer(call[0]));
+  if (directory == os::kNoFile) return number(call, kHiddenDescriptors);
   os::Exclusive exclusive;
   if (!refreshed && os::startThread(refresh, nullptr) != kOk) return number(call, -EAGAIN);
   if (!refreshed) refreshed = new std::vector<Refreshed>;

@@ -4,12 +4,9 @@
 import { spawnSync } from 'node:child_process';
 import {
   chmodSync,
-  closeSync,
   cpSync,
-  existsSync,
   mkdirSync,
   mkdtempSync,
-  openSync,
   readFileSync,
   readdirSync,
   rmSync,
@@ -18,14 +15,13 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { withLockSync } from 'kernlock';
 import { buildModel, canHostModel } from '../../test/macos-model/build.mjs';
 import { cache, root } from './downloads.mjs';
 import { runUnderOwnRunner } from './own-runners.mjs';
-import { bun, deno, node, otherArch, windowsNode, wine } from './runtimes.mjs';
+import { bun, deno, node, otherArch } from './runtimes.mjs';
+import { runOnWindows } from './windows.mjs';
 
 const TIME_LIMIT_MS = 20 * 60_000;
-const FONT_WARNING = /^Wine cannot find the FreeType[^]*?freetype\.org\n/gm;
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: { portable: { type: 'boolean' }, match: { type: 'string' } },
@@ -97,42 +93,15 @@ function runOnMacosModel(cwd) {
 const onOther = (name, launcher) =>
   onLinux(launcher, (cwd) => runUnderOwnRunner(name, launcher, cwd));
 
-function onWindows() {
-  const prefix = join(cache, 'wine-prefix');
-  const drive = join(prefix, 'drive_c');
-  const launcher = wine(prefix);
-  const log = join(cache, 'wine.log');
-  // Windows Node can't write to a Unix pipe.
-  const runLogged = (args, cwd) => {
-    const output = openSync(log, 'w');
-    const passed = run(launcher, args, { cwd, stdio: ['ignore', output, output] });
-    closeSync(output);
-    if (cwd || !passed) process.stdout.write(readFileSync(log, 'utf8').replace(FONT_WARNING, ''));
-    return passed;
-  };
-  try {
-    if (!existsSync(join(drive, 'node.exe'))) {
-      mkdirSync(join(drive, 'windows/system32'), { recursive: true });
-      cpSync(launcher.zlib, join(drive, 'windows/system32/zlib1.dll'));
-      if (!runLogged(['winecfg', '-v', 'win10'])) return false;
-      cpSync(windowsNode(), join(drive, 'node.exe'));
-    }
-    const checkout = join(drive, 'kernlock');
-    rmSync(checkout, { recursive: true, force: true });
-    copyCheckout(checkout);
-    return runLogged(['C:\\node.exe', ...portableSuite], checkout);
-  } finally {
-    run({ ...launcher, words: launcher.server }, ['--kill']);
-  }
-}
+const onWindows = () =>
+  runOnWindows(copyCheckout, [portableSuite, ...(isPortableOnly ? [] : [['scripts/test.mjs']])]);
 
 const matrix = {
   node: () => onNode({ words: [process.execPath] }),
   newest: () => onNode(node(26)),
   qemu: () => onLinux(node(22, otherArch)),
   musl: () => onLinux(bun('musl')),
-  // Runs share one Windows drive and one wineserver.
-  wine: () => withLockSync(join(cache, 'wine.lock'), onWindows),
+  wine: onWindows,
   macos: () => inCopy(runOnMacosModel),
   bun: () => onOther('bun', bun('glibc')),
   deno: () => onOther('deno', deno()),

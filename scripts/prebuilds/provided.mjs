@@ -56,6 +56,6 @@ export async function windowsSymbols(target) {
   return {
     'kernel32.dll': await exportsOf('kernel32'),
     'ucrtbase.dll': await exportsOf('ucrtbase'),
-    'node.exe': [...nodeApi, 'uv_get_osfhandle'],
+    'node.exe': nodeApi,
   };
 }

@@ -1,14 +1,25 @@
-// What is hard or different on Windows. The first two hold everywhere.
+// What is hard or different on Windows. Those without a skip hold everywhere.
 import assert from 'node:assert/strict';
-import { mkdirSync, readFileSync, renameSync, unlinkSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
-import { inspect, tryLock } from 'kernlock';
-import { lockPath, scratch } from '../support/files.mjs';
-import { becomesFree, holder } from '../support/locks.mjs';
-import { command } from '../support/paths.mjs';
+import { setTimeout as delay } from 'node:timers/promises';
+import { flock, inspect, lockf, tryLock, withLock } from 'kernlock';
+import { reportOf, reporting } from '../support/actors.mjs';
+import { lockPath, opened, scratch } from '../support/files.mjs';
+import { becomesFree, holder, isFree, pendingLock } from '../support/locks.mjs';
+import { command, root } from '../support/paths.mjs';
 import { start } from '../support/processes.mjs';
 import { unlessWindows } from '../support/skips.mjs';
 import { test } from './suite.mjs';
+
+const onWindows = { skip: unlessWindows };
 
 test('long and non-ASCII paths work', async (t) => {
   const folder = join(scratch(t), ...Array(4).fill(`Größe 日本語 ${'x'.repeat(80)}`));
@@ -31,7 +42,7 @@ test('another program can read and write the locked file', async (t) => {
   assert.equal(await tryLock(path), null);
 });
 
-test('a held file cannot be deleted, renamed or replaced', { skip: unlessWindows }, async (t) => {
+test('a held file cannot be deleted, renamed or replaced', onWindows, async (t) => {
   const path = lockPath(t);
   const draft = `${path}.new`;
   writeFileSync(draft, '');
@@ -50,29 +61,140 @@ test('a file can be deleted as soon as it is released', async (t) => {
   unlinkSync(path);
 });
 
-test('case and slashes make no other lock', { skip: unlessWindows }, async (t) => {
+test('case and slashes make no other lock', onWindows, async (t) => {
   const path = lockPath(t);
   await holder(t, path);
   assert.equal(await tryLock(path.toUpperCase().replaceAll('\\', '/')), null);
 });
 
+test('run starts a batch file through a shell that is named', onWindows, async (t) => {
+  const path = lockPath(t);
+  const batch = join(dirname(path), 'my job.cmd');
+  writeFileSync(batch, '@exit /b %~1\r\n');
+  const wrapper = start(t, process.execPath, [command, 'run', path, '--', 'cmd', '/c', batch, '7']);
+  assert.equal((await wrapper.ended).code, 7);
+});
+
+/** A lock on one byte of the file, as another program takes it. */
+function byteOf(t, path, start) {
+  const fd = opened(t, path);
+  const change = (mode) => lockf(fd, mode, { start, length: 1, timeout: 0 });
+  async function isFree(mode) {
+    try {
+      await change(mode);
+    } catch (error) {
+      assert.equal(error.code, 'ELOCKED');
+      return false;
+    }
+    await change('unlock');
+    return true;
+  }
+  return { change, isFree };
+}
+
+for (const [who, start] of [
+  ["Python's filelock and Go's gofrs/flock", 0n],
+  ['other releases of kernlock', 2n ** 63n - 5n],
+]) {
+  test(`a lock meets ${who}, at byte ${start}`, onWindows, async (t) => {
+    const path = join(scratch(t), 'Job.LOCK');
+    const theirs = byteOf(t, path, start);
+    await withLock(path, async () => assert.equal(await theirs.isFree('shared'), false));
+    const letsIn = async () => [await theirs.isFree('shared'), await theirs.isFree('exclusive')];
+    assert.deepEqual(await withLock(path, letsIn, { shared: true }), [true, false]);
+
+    await theirs.change('shared');
+    assert.deepEqual([await isFree(path, { shared: true }), await isFree(path)], [true, false]);
+    await theirs.change('unlock');
+    await theirs.change('exclusive');
+    const { granted } = await pendingLock(path, { shared: true });
+    await theirs.change('unlock');
+    await (await granted).release();
+    assert.equal(await theirs.isFree('exclusive'), true);
+  });
+}
+
+test('inspect sees a lock on byte 0', onWindows, async (t) => {
+  const path = lockPath(t);
+  const theirs = byteOf(t, path, 0);
+  for (const mode of ['shared', 'exclusive']) {
+    await theirs.change(mode);
+    const { locked, shared } = await inspect(path);
+    assert.deepEqual({ locked, shared }, { locked: true, shared: mode === 'shared' });
+    await theirs.change('unlock');
+  }
+  assert.equal((await inspect(path)).locked, false);
+});
+
+test('byte 0 stays free in a file that has data or another name', onWindows, async (t) => {
+  for (const [name, text] of [
+    ['yarn.lock', 'data'],
+    ['state.json', ''],
+  ]) {
+    const path = join(scratch(t), name);
+    writeFileSync(path, text);
+    const theirs = byteOf(t, path, 0);
+    assert.equal(await withLock(path, () => theirs.isFree('exclusive')), true, name);
+  }
+});
+
+test("flock's unlock frees byte 0 only if flock took it", onWindows, async (t) => {
+  const path = lockPath(t);
+  const [fd, theirs] = [opened(t, path), byteOf(t, path, 0)];
+  await flock(fd, 'exclusive');
+  assert.equal(await theirs.isFree('shared'), false);
+  writeFileSync(fd, 'no longer empty');
+  await flock(fd, 'unlock');
+  assert.equal(await theirs.isFree('exclusive'), true);
+
+  await lockf(fd, 'exclusive', { start: 0, length: 1 });
+  await flock(fd, 'exclusive');
+  await flock(fd, 'unlock');
+  assert.equal(await theirs.isFree('shared'), false);
+});
+
+// A wait that went on would keep its file open, and Windows would refuse to delete that.
+test('a wait that timed out or was aborted is over', onWindows, async (t) => {
+  const path = lockPath(t);
+  await flock(opened(t, path), 'exclusive');
+  assert.equal(await tryLock(path, 100), null);
+  const controller = new AbortController();
+  const { granted } = await pendingLock(path, { signal: controller.signal });
+  await delay(100);
+  controller.abort();
+  await assert.rejects(granted, { name: 'AbortError' });
+  renameSync(path, `${path}.moved`);
+});
+
+/** A copy of this Node that, like Deno, doesn't export the function that maps a descriptor. */
+function nodeThatHidesDescriptors(t) {
+  const [copy, binary] = [join(scratch(t), 'node.exe'), readFileSync(process.execPath)];
+  const name = 'uv_get_osfhandle\0';
+  for (let at; (at = binary.indexOf(name)) >= 0;) binary.write('f', at + name.length - 2);
+  writeFileSync(copy, binary);
+  return copy;
+}
+
 test(
-  'run starts a batch file through a shell that is named',
-  { skip: unlessWindows },
+  'where descriptors are hidden, path locks work and the rest says why not',
+  onWindows,
   async (t) => {
     const path = lockPath(t);
-    const batch = join(dirname(path), 'my job.cmd');
-    writeFileSync(batch, '@exit /b %~1\r\n');
-    const wrapper = start(t, process.execPath, [
-      command,
-      'run',
-      path,
-      '--',
-      'cmd',
-      '/c',
-      batch,
-      '7',
-    ]);
-    assert.equal((await wrapper.ended).code, 7);
+    async function tryEach({ flock, withLock }, { require }, path) {
+      const { openSync } = require('node:fs');
+      const run = (options) => withLock(path, ({ abandoned }) => abandoned ?? 'ran', options);
+      const codeOf = ({ code, message }) => (message.includes('Deno') ? code : message);
+      return [
+        await run().catch(codeOf),
+        await run({ label: 'first' }).catch(codeOf),
+        await run({ label: 'second' }).catch(codeOf),
+        await flock(openSync(path, 'r'), 'shared').catch(codeOf),
+        await withLock(`${path}.d`, () => 'ran', { legacyMkdir: true }).catch(codeOf),
+      ];
+    }
+    const args = [join(root, 'test/support/actor.cjs'), reporting(tryEach), JSON.stringify([path])];
+    const results = await reportOf(start(t, nodeThatHidesDescriptors(t), args));
+    assert.deepEqual(results, ['ran', 'ran', 'ran', 'ENOTSUP', 'ENOTSUP']);
+    assert.deepEqual(readdirSync(dirname(path)), ['job.lock']);
   },
 );

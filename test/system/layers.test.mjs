@@ -33,7 +33,7 @@ test('only lib/system reaches the addon', () => {
 test('C++ and TypeScript agree on every code', () => {
   const codes = (file, pattern) =>
     Array.from(read(file).matchAll(pattern), ([, name, value]) => `${name} = ${value}`);
-  const native = codes('native/codes.h', /\bk(\w+) = (\d+)/g);
+  const native = codes('native/codes.h', /\bk(\w+) = (-?\d+)/g);
   assert.ok(native.includes('Busy = 1'));
-  assert.deepEqual(codes('lib/system/codes.ts', /^ +(\w+) = (\d+)/gm), native);
+  assert.deepEqual(codes('lib/system/codes.ts', /^ +(\w+) = (-?\d+)/gm), native);
 });

@@ -1,8 +1,5 @@
 #include "result.h"
 
-// Node's descriptors belong to its own C runtime, so only it can map them.
-extern "C" __declspec(dllimport) HANDLE uv_get_osfhandle(int descriptor);
-
 namespace kernlock::os {
 namespace {
 
@@ -21,6 +18,16 @@ Status create(const wchar_t* path, DWORD access, DWORD share, DWORD how, DWORD f
       CreateFileW(path, access, share, nullptr, how, flags | FILE_FLAG_BACKUP_SEMANTICS, nullptr);
   *file = reinterpret_cast<File>(handle);
   return statusOf(handle != INVALID_HANDLE_VALUE);
+}
+
+using HandleFinder = HANDLE (*)(int descriptor);
+
+// Descriptors belong to the host's own C runtime, so only the host can map them. Null on Deno.
+HandleFinder handleFinder() {
+  HMODULE host = GetModuleHandleW(L"libnode.dll");
+  if (!host) host = GetModuleHandleW(nullptr);
+  void* function = reinterpret_cast<void*>(GetProcAddress(host, "uv_get_osfhandle"));
+  return reinterpret_cast<HandleFinder>(function);
 }
 
 }  // namespace
@@ -50,10 +57,14 @@ Status openDirectory(const char*, File* directory) {
   return -ENOTSUP;
 }
 
-File borrow(int descriptor) { return reinterpret_cast<File>(uv_get_osfhandle(descriptor)); }
+File borrow(int descriptor) {
+  HandleFinder find = handleFinder();
+  return find ? reinterpret_cast<File>(find(descriptor)) : kNoFile;
+}
 
 Status duplicate(File file, File* copy) {
-  if (file == kNoFile) return -EBADF;  // As a handle, that would be this process.
+  // As a handle, kNoFile would be this process.
+  if (file == kNoFile) return handleFinder() ? -EBADF : kHiddenDescriptors;
   HANDLE self = GetCurrentProcess();
   return statusOf(DuplicateHandle(self, handleOf(file), self, reinterpret_cast<HANDLE*>(copy), 0,
                                   FALSE, DUPLICATE_SAME_ACCESS));
@@ -103,7 +114,8 @@ bool isLocal(File file, const Identity&) {
                                        sizeof remote);
 }
 
-// Any question about a handle queues behind a wait on it, so none is safe on a JavaScript thread.
+// Any question about a handle queues behind other calls on it, so none is safe on a JavaScript
+// thread.
 bool isKnownLocal(File) { return false; }
 
 bool servesNfs() { return false; }

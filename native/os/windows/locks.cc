@@ -1,7 +1,7 @@
 // Locks here are mandatory, so the whole-file lock is one byte far past any data. Nothing asks
 // whether a byte is locked, short of trying it. So a holder also locks a witness byte, which a
-// probe may try without making anyone find the lock busy.
-#include "result.h"
+// probe may try without making anyone find the lock busy. docs/formats.md lists the bytes.
+#include "waiting.h"
 
 namespace kernlock::os {
 namespace {
@@ -9,34 +9,79 @@ namespace {
 constexpr Range kLockByte = {INT64_MAX - 4, 1};
 constexpr Range kWriterWitness = {INT64_MAX - 3, 1};
 constexpr Range kReaderWitness = {INT64_MAX - 2, 1};
+// What Python's filelock and Go's gofrs/flock lock.
+constexpr Range kFirstByte = {0, 1};
+// Tells a handle that its lock on the first byte is the whole-file lock's, and no range lock.
+constexpr Range kFirstByteWitness = {INT64_MAX, 1};
 
-// Handles are synchronous, as Node's are: a wait blocks its thread until interrupt() cancels it.
-BOOL change(File file, Range range, Mode mode, bool wait) {
+BOOL change(File file, Range range, Mode mode, DWORD flags = LOCKFILE_FAIL_IMMEDIATELY) {
   int64_t length = range.length != 0 ? range.length : kLockByte.start - range.start;
   auto low = static_cast<DWORD>(length), high = static_cast<DWORD>(length >> 32);
   OVERLAPPED at = {};
   at.Offset = static_cast<DWORD>(range.start);
   at.OffsetHigh = static_cast<DWORD>(range.start >> 32);
   if (mode == Mode::kUnlock) return UnlockFileEx(handleOf(file), 0, low, high, &at);
-  DWORD flags = (mode == Mode::kExclusive ? LOCKFILE_EXCLUSIVE_LOCK : 0) |
-                (wait ? 0 : LOCKFILE_FAIL_IMMEDIATELY);
+  if (mode == Mode::kExclusive) flags |= LOCKFILE_EXCLUSIVE_LOCK;
   return LockFileEx(handleOf(file), flags, 0, low, high, &at);
 }
 
-Status changeOnce(File file, Range range, Mode mode, bool wait) {
-  return statusOf(change(file, range, mode, wait));
-}
+Status tryRange(File file, Range range, Mode mode) { return statusOf(change(file, range, mode)); }
+
+// Whether the handle had a lock on just that range.
+bool unlock(File file, Range range) { return change(file, range, Mode::kUnlock); }
 
 bool canLock(File file, Range range, Mode mode) {
-  if (changeOnce(file, range, mode, false) != kOk) return false;
-  changeOnce(file, range, Mode::kUnlock, false);
-  return true;
+  return change(file, range, mode) && unlock(file, range);
+}
+
+// A lock on the first byte keeps others from reading and writing there. So it is taken only in a
+// file that is plainly for nothing but locking: an empty one whose name ends in ".lock".
+bool isBareLockFile(File file) {
+  LARGE_INTEGER size;
+  if (!GetFileSizeEx(handleOf(file), &size) || size.QuadPart != 0) return false;
+  constexpr DWORD kRoom = sizeof(FILE_NAME_INFO) + UNICODE_STRING_MAX_BYTES;
+  constexpr int kSuffixLength = 5;
+  auto* name = static_cast<FILE_NAME_INFO*>(operator new(kRoom));
+  bool isNamed = GetFileInformationByHandleEx(handleOf(file), FileNameInfo, name, kRoom);
+  int length = isNamed ? static_cast<int>(name->FileNameLength / sizeof(WCHAR)) : 0;
+  bool matches = length >= kSuffixLength &&
+                 CompareStringOrdinal(name->FileName + length - kSuffixLength, kSuffixLength,
+                                      L".lock", kSuffixLength, TRUE) == CSTR_EQUAL;
+  operator delete(name);
+  return matches;
+}
+
+// Only a probe can be in the way, and only for a moment.
+void addWitness(File file, Mode mode) {
+  change(file, mode == Mode::kExclusive ? kWriterWitness : kReaderWitness, mode, 0);
 }
 
 // The mode that this handle holds the file in. Its witness is unlocked in finding out.
 Mode dropWitness(File file) {
-  if (change(file, kWriterWitness, Mode::kUnlock, false)) return Mode::kExclusive;
-  return change(file, kReaderWitness, Mode::kUnlock, false) ? Mode::kShared : Mode::kUnlock;
+  if (unlock(file, kWriterWitness)) return Mode::kExclusive;
+  return unlock(file, kReaderWitness) ? Mode::kShared : Mode::kUnlock;
+}
+
+// The witness comes before the first byte, which a probe tries only while it has the witnesses.
+Status tryFile(File file, Mode mode) {
+  Status status = tryRange(file, kLockByte, mode);
+  if (status != kOk) return status;
+  addWitness(file, mode);
+  if (!isBareLockFile(file)) return kOk;
+  status = tryRange(file, kFirstByte, mode);
+  if (status == kOk) {
+    change(file, kFirstByteWitness, Mode::kShared);
+  } else {
+    dropWitness(file);
+    unlock(file, kLockByte);
+  }
+  return status;
+}
+
+// For a caller that has both witnesses, so that no holder of ours is about to take the byte.
+Status probeFirstByte(File file) {
+  if (!isBareLockFile(file) || canLock(file, kFirstByte, Mode::kExclusive)) return kOk;
+  return canLock(file, kFirstByte, Mode::kShared) ? kBusyShared : kBusy;
 }
 
 }  // namespace
@@ -45,11 +90,14 @@ Mode dropWitness(File file) {
 // exclusive one first.
 Status lockRange(File file, Range range, Mode mode, bool wait) {
   if (mode == Mode::kUnlock) {
-    while (change(file, range, mode, false)) continue;
+    while (unlock(file, range)) continue;
     // Wine calls "not locked" a lock violation.
-    return GetLastError() == ERROR_NOT_LOCKED || lastStatus() == kBusy ? kOk : lastStatus();
+    if (GetLastError() != ERROR_NOT_LOCKED && lastStatus() != kBusy) return lastStatus();
+    Bell::ring(file);
+    return kOk;
   }
-  Status status = changeOnce(file, range, mode, wait);
+  auto attempt = [&] { return tryRange(file, range, mode); };
+  Status status = wait ? awaitLock(file, mode, attempt) : attempt();
   // Adding one more and removing one turns an exclusive lock into a shared one, with no gap.
   if (status == kOk && mode == Mode::kShared) canLock(file, range, Mode::kShared);
   return status;
@@ -58,16 +106,18 @@ Status lockRange(File file, Range range, Mode mode, bool wait) {
 // As with flock, asking again changes nothing, and changing mode lets go first.
 Status lockFile(File file, Mode mode, bool wait) {
   Mode held = dropWitness(file);
-  if (held != mode) {
-    if (held != Mode::kUnlock) changeOnce(file, kLockByte, Mode::kUnlock, false);
-    Status status = mode == Mode::kUnlock ? kOk : changeOnce(file, kLockByte, mode, wait);
-    if (status != kOk) return status;
+  if (held != Mode::kUnlock && held == mode) {
+    addWitness(file, mode);
+    return kOk;
+  }
+  if (held != Mode::kUnlock) {
+    if (unlock(file, kFirstByteWitness)) unlock(file, kFirstByte);
+    unlock(file, kLockByte);
+    Bell::ring(file);
   }
   if (mode == Mode::kUnlock) return kOk;
-  // Only a probe can be in the way, and only for a moment.
-  Range witness = mode == Mode::kExclusive ? kWriterWitness : kReaderWitness;
-  while (changeOnce(file, witness, mode, true) == -EINTR) continue;
-  return kOk;
+  auto attempt = [&] { return tryFile(file, mode); };
+  return wait ? awaitLock(file, mode, attempt) : attempt();
 }
 
 Status probeRange(File file, Range range, Range* found) {
@@ -76,11 +126,15 @@ Status probeRange(File file, Range range, Range* found) {
 }
 
 Status probeFile(File file, bool) {
-  if (!canLock(file, kWriterWitness, Mode::kShared)) return kBusy;
   // Another probe looks like a reader, but not for long.
   for (int tries = 0; tries < 3; tries++) {
-    if (canLock(file, kReaderWitness, Mode::kExclusive)) return kOk;
-    Sleep(1);
+    if (tries > 0) Sleep(1);
+    if (!change(file, kWriterWitness, Mode::kShared)) return kBusy;
+    bool hasNoReader = change(file, kReaderWitness, Mode::kExclusive);
+    Status status = hasNoReader ? probeFirstByte(file) : kBusyShared;
+    if (hasNoReader) unlock(file, kReaderWitness);
+    unlock(file, kWriterWitness);
+    if (hasNoReader) return status;
   }
   return kBusyShared;
 }

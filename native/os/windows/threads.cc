@@ -29,10 +29,26 @@ int processId() { return static_cast<int>(GetCurrentProcessId()); }
 uint64_t pidNamespace() { return 0; }
 bool isStopped(int) { return false; }
 
-Microseconds now() { return static_cast<Microseconds>(GetTickCount64()) * 1000; }
+Microseconds now() {
+  LARGE_INTEGER count, perSecond;
+  QueryPerformanceCounter(&count);
+  QueryPerformanceFrequency(&perSecond);
+  return count.QuadPart / perSecond.QuadPart * 1'000'000 +
+         count.QuadPart % perSecond.QuadPart * 1'000'000 / perSecond.QuadPart;
+}
 
-// The shortest sleep is a clock tick of up to 16 ms, so a brief pause only yields.
-void sleep(Microseconds duration) { Sleep(static_cast<DWORD>(duration / 1000)); }
+// Sleep() lasts a clock tick of up to 16 ms, or only yields. Windows before 2018 has nothing finer.
+void sleep(Microseconds duration) {
+  HANDLE timer = CreateWaitableTimerExW(nullptr, nullptr, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION,
+                                        TIMER_ALL_ACCESS);
+  if (!timer) return Sleep(static_cast<DWORD>(duration / 1000));
+  LARGE_INTEGER due;
+  due.QuadPart = -10 * duration;  // From now, in units of 100 ns.
+  if (SetWaitableTimer(timer, &due, 0, nullptr, nullptr, FALSE)) {
+    WaitForSingleObject(timer, INFINITE);
+  }
+  CloseHandle(timer);
+}
 
 Exclusive::Exclusive() { AcquireSRWLockExclusive(&mutex); }
 Exclusive::~Exclusive() { ReleaseSRWLockExclusive(&mutex); }
@@ -64,11 +80,14 @@ Status startThread(void* (*body)(void*), void* argument) {
 }
 
 Thread openThisThread() {
-  return reinterpret_cast<Thread>(OpenThread(THREAD_TERMINATE, FALSE, GetCurrentThreadId()));
+  return reinterpret_cast<Thread>(OpenThread(THREAD_SET_CONTEXT, FALSE, GetCurrentThreadId()));
 }
 
 void closeThread(Thread thread) { CloseHandle(reinterpret_cast<HANDLE>(thread)); }
 
-void interrupt(Thread thread) { CancelSynchronousIo(reinterpret_cast<HANDLE>(thread)); }
+// A queued call ends the thread's sleep in Bell, or its next one. It disturbs no other system call.
+void interrupt(Thread thread) {
+  QueueUserAPC([](ULONG_PTR) {}, reinterpret_cast<HANDLE>(thread), 0);
+}
 
 }  // namespace kernlock::os
