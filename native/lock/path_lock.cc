@@ -19,7 +19,7 @@ Status PathLock::perform(Request request) {
       return status;
     }
     case Operation::kVerify:
-      if ((request.manner & kStandsBack) && writerWhoseTurnItIs().exists()) return kBusy;
+      if ((request.manner & kStandsBack) && isWritersTurn()) return kBusy;
       return isCurrent() ? kOk : kUnsettled;
     case Operation::kProbe:
       return probe(request);
@@ -45,7 +45,7 @@ void PathLock::expectWait(Mode mode) {
 Status PathLock::tryInTurn(Request request) {
   // If it fails to open, take() says why.
   if (!(request.manner & (kStandsBack | kGivesWay)) || open(request) != kOk) return take(request);
-  if ((request.manner & kStandsBack) && writerWhoseTurnItIs().exists()) return kBusy;
+  if ((request.manner & kStandsBack) && isWritersTurn()) return kBusy;
   bool givesWay = (request.manner & kGivesWayBlindly) ||
                   ((request.manner & kGivesWay) && readyWaiter(Mode::kUnlock).exists());
   if (givesWay && !request.mayHang()) return kNeedsThread;
@@ -54,7 +54,10 @@ Status PathLock::tryInTurn(Request request) {
 }
 
 Status PathLock::waitInTurn(Request request) {
-  if (request.mode == Mode::kShared && !guard_.isWaiting()) standBack();
+  if (request.mode == Mode::kShared && !guard_.isWaiting()) {
+    standBack();
+    standBackWithoutGuard();
+  }
   return take(request);
 }
 

@@ -40,7 +40,9 @@ class PathLock final : public Lock {
 
   Waiter readyWaiter(Mode mode) const;
   Waiter writerWhoseTurnItIs() const;
+  bool isWritersTurn() const;
   void standBack();
+  void standBackWithoutGuard();
   void giveWay(Mode toWhom);
   void awaitGuard(Mode mode);
 

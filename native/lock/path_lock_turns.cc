@@ -12,6 +12,8 @@ constexpr os::Microseconds kBriefPause = 50, kQuickestPoll = 200, kSlowestPoll =
 constexpr os::Microseconds kLongestGiveWay = 5000;
 // Bounded because the readers inside may be waiting for the one that stands back.
 constexpr os::Microseconds kLongestStandBack = 10'000'000;
+// A writer on Windows that leaves a free lock alone for so long is paused.
+constexpr os::Microseconds kLongestAbsence = 50'000;
 
 // No call sleeps on a mark, since that would take a write lock on a directory.
 os::Microseconds pollSince(os::Microseconds start) {
@@ -35,6 +37,10 @@ Waiter PathLock::writerWhoseTurnItIs() const {
   return writer.exists() && !guard_.conflicts(Mode::kShared) ? writer : Waiter{};
 }
 
+bool PathLock::isWritersTurn() const {
+  return writerWhoseTurnItIs().exists() || os::isAwaitedByWriter(file_);
+}
+
 void PathLock::standBack() {
   Waiter writer = writerWhoseTurnItIs();
   os::Microseconds start = os::now();
@@ -44,6 +50,17 @@ void PathLock::standBack() {
     std::vector<Waiter> writers = guard_.waiters(Mode::kExclusive);
     if (!std::count(writers.begin(), writers.end(), writer)) return;
     if (writer.isPaused() || guard_.conflicts(Mode::kShared)) return;
+  }
+}
+
+// The same on Windows, where the file itself tells who is inside and whether a writer waits.
+void PathLock::standBackWithoutGuard() {
+  os::Microseconds start = os::now(), stoodFree = 0;
+  while (os::isAwaitedByWriter(file_) && !cancelled && os::now() - start < kLongestStandBack) {
+    Status inside = os::probeFile(file_, local_);
+    if (inside == kBusy || stoodFree >= kLongestAbsence) return;
+    os::Microseconds pause = pollSince(start);
+    if (inside == kOk) stoodFree += pause;
   }
 }
 

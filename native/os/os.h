@@ -84,6 +84,8 @@ constexpr Range kLastByte = {INT64_MAX - 1, 1};
 
 Status lockFile(File file, Mode mode, bool wait);
 Status lockRange(File file, Range range, Mode mode, bool wait);
+// Whether a wait for an exclusive lockFile() shows. Only on Windows, whose folders take no marks.
+bool isAwaitedByWriter(File file);
 // What other open files hold: kOk for nothing, kBusy, kBusyShared or kCannotTell.
 Status probeFile(File file, bool local);
 // The same for a range, though Windows sees only writers. `found` gets one lock's extent.

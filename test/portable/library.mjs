@@ -7,7 +7,8 @@ import * as kernlock from 'kernlock';
 import { actor } from '../support/actors.mjs';
 import { afterTest } from '../support/clean-up.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
-import { becomesFree, holder, pendingLock } from '../support/locks.mjs';
+import { asleepOn } from '../support/kernel.mjs';
+import { becomesFree, holder, pendingLock, waiter } from '../support/locks.mjs';
 import { root } from '../support/paths.mjs';
 import { unlessPosix } from '../support/skips.mjs';
 import { test } from './suite.mjs';
@@ -91,23 +92,23 @@ test('tries, timeouts and aborts end without the lock, and leave nothing held', 
 test('a process whose wait timed out exits while the holder goes on', async (t) => {
   const path = lockPath(t);
   await holder(t, path);
-  const waiter = actor(
+  const other = actor(
     t,
     ({ lock }, { say }, path) => lock(path, 200).catch(({ code }) => say(code)),
     [path],
   );
-  assert.equal(await waiter.line(), 'ELOCKED');
-  assert.equal((await waiter.ended).code, 0);
+  assert.equal(await other.line(), 'ELOCKED');
+  assert.equal((await other.ended).code, 0);
 });
 
 test('a killed waiter never gets the lock', async (t) => {
   const path = lockPath(t);
   const held = await lock(path);
-  const waiter = actor(t, ({ lock }, { say }, path) => lock(path, { onWait: () => say('waits') }), [
+  const other = actor(t, ({ lock }, { say }, path) => lock(path, { onWait: () => say('waits') }), [
     path,
   ]);
-  assert.equal(await waiter.line(), 'waits');
-  await waiter.kill();
+  assert.equal(await other.line(), 'waits');
+  await other.kill();
   await held.release();
   await becomesFree(path);
 });
@@ -120,6 +121,18 @@ test('readers share the lock and keep a writer out', async (t) => {
   assert.deepEqual({ locked, shared }, { locked: true, shared: true });
   const { granted } = await pendingLock(path);
   await other.release();
+  await (await granted).release();
+});
+
+test('a new reader lets a waiting writer go first', async (t) => {
+  const path = lockPath(t);
+  const first = await lock(path, { shared: true });
+  const writer = await waiter(t, path);
+  await asleepOn(path);
+  const { granted } = await pendingLock(path, { shared: true });
+  await first.release();
+  assert.equal(await writer.line(), 'held');
+  writer.say();
   await (await granted).release();
 });
 

@@ -85,4 +85,6 @@ Status probeFile(File file, bool local) {
   return probeRange(file, kLastByte, &found);
 }
 
+bool isAwaitedByWriter(File) { return false; }
+
 }  // namespace kernlock::os

@@ -117,7 +117,10 @@ Status lockFile(File file, Mode mode, bool wait) {
   }
   if (mode == Mode::kUnlock) return kOk;
   auto attempt = [&] { return tryFile(file, mode); };
-  return wait ? awaitLock(file, mode, attempt) : attempt();
+  if (!wait) return attempt();
+  if (mode == Mode::kShared) return awaitLock(file, mode, attempt);
+  WriterMark mark(file);
+  return awaitLock(file, mode, attempt);
 }
 
 Status probeRange(File file, Range range, Range* found) {

@@ -5,13 +5,17 @@ namespace {
 
 constexpr DWORD kLongestPauseMs = 16;
 
-struct BellName {
-  wchar_t text[48] = L"Local\\kernlock-";
+enum Purpose : wchar_t { kBell = L'b', kWriterMark = L'w' };
 
-  explicit BellName(File file) {
+// All sessions share it, since a service and a user's shell may want the same lock.
+struct EventName {
+  wchar_t text[56] = L"Global\\kernlock-";
+
+  EventName(File file, Purpose purpose) {
     Identity identity;
     identify(file, &identity);
     wchar_t* next = text + lstrlenW(text);
+    *next++ = purpose;
     for (uint64_t number : {identity.device, identity.inode}) {
       for (int shift = 60; shift >= 0; shift -= 4) {
         *next++ = L"0123456789abcdef"[number >> shift & 15];
@@ -23,14 +27,14 @@ struct BellName {
 }  // namespace
 
 void Bell::ring(File file) {
-  HANDLE event = OpenEventW(EVENT_MODIFY_STATE, FALSE, BellName(file).text);
+  HANDLE event = OpenEventW(EVENT_MODIFY_STATE, FALSE, EventName(file, kBell).text);
   if (!event) return;
   SetEvent(event);
   CloseHandle(event);
 }
 
 // Null if another user's waiter made the bell.
-Bell::Bell(File file) : event_(CreateEventW(nullptr, FALSE, FALSE, BellName(file).text)) {}
+Bell::Bell(File file) : event_(CreateEventW(nullptr, FALSE, FALSE, EventName(file, kBell).text)) {}
 
 Bell::~Bell() {
   if (event_) CloseHandle(event_);
@@ -40,6 +44,19 @@ bool Bell::sleep() {
   DWORD cause = event_ ? WaitForSingleObjectEx(event_, pauseMs_, TRUE) : SleepEx(pauseMs_, TRUE);
   if (pauseMs_ < kLongestPauseMs) pauseMs_ *= 2;
   return cause != WAIT_IO_COMPLETION;
+}
+
+WriterMark::WriterMark(File file)
+    : event_(CreateEventW(nullptr, FALSE, FALSE, EventName(file, kWriterMark).text)) {}
+
+WriterMark::~WriterMark() {
+  if (event_) CloseHandle(event_);
+}
+
+bool isAwaitedByWriter(File file) {
+  HANDLE event = OpenEventW(SYNCHRONIZE, FALSE, EventName(file, kWriterMark).text);
+  if (event) CloseHandle(event);
+  return event != nullptr;
 }
 
 }  // namespace kernlock::os

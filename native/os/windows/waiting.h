@@ -26,6 +26,17 @@ class Bell {
   DWORD pauseMs_ = 1;
 };
 
+// A named event that exists for as long as a writer waits, so that new readers can stand back.
+class WriterMark {
+ public:
+  explicit WriterMark(File file);
+  ~WriterMark();
+  WriterMark(const WriterMark&) = delete;
+
+ private:
+  HANDLE event_;
+};
+
 // Repeats `attempt` for as long as it gives kBusy.
 template <typename Attempt>
 Status awaitLock(File file, Mode mode, Attempt attempt) {
