@@ -1,6 +1,7 @@
 import { changeLock } from './api/descriptors';
-import { HeldLock, RELEASED } from './api/held-lock';
-import { checkFunction, toInspectRequest, toRequest, type Request } from './api/options';
+import { HeldLock } from './api/held-lock';
+import { toInspectRequest, toRequest } from './api/options';
+import { look, take } from './api/take';
 import type {
   Descriptor,
   InspectOptions,
@@ -9,39 +10,42 @@ import type {
   LockOptions,
   LockPath,
   LockState,
+  LockTarget,
+  PathOf,
   RangeOptions,
   SyncLock,
   WaitOptions,
 } from './api/types';
-import { acquire, examine, whileHolding } from './lock';
-import { LockError, overdueTurn, runAsync, runSync, type Holder } from './system';
+import { failInTurn } from './api/with-lock';
+import {
+  LockError,
+  overdueTurn,
+  runAsync,
+  runSync,
+  type Holder,
+  type LockErrorCode,
+} from './system';
 
-export { LockError, type Holder };
+export { LockError, type Holder, type LockErrorCode };
+export { keyPath } from './api/key-path';
+export { updateFile, updateFileSync } from './api/update-file';
+export { withLock, withLockSync } from './api/with-lock';
 export type * from './api/types';
 
-function isPromise(value: unknown): boolean {
-  return typeof (value as PromiseLike<unknown> | null)?.then === 'function';
-}
-
-/** However a call fails, a loop of such calls must not keep timers and I/O out. */
-async function failInTurn(error: unknown): Promise<never> {
-  await overdueTurn();
-  throw error;
-}
-
-async function lockAsync(
-  path: LockPath,
+async function lockAsync<Path extends LockTarget>(
+  path: Path,
   timeoutOrOptions: unknown,
   orNull: boolean,
-): Promise<Lock | null> {
+): Promise<HeldLock<Promise<void>, Path> | null> {
   try {
-    const { spec, deadline } = toRequest(path, timeoutOrOptions, false, orNull ? 0 : Infinity);
-    const hold = await runAsync(acquire(spec, deadline, orNull));
-    const held = hold && new HeldLock<Promise<void>>(path, hold, false);
+    const request = toRequest(path, timeoutOrOptions, false, orNull ? 0 : Infinity);
+    const grant = await runAsync(take(request, orNull));
+    const held = grant && new HeldLock<Promise<void>, Path>(path, grant, false);
+    const { signal } = request.deadline;
     // The signal may have fired between the grant and now.
-    if (!held || !deadline.signal?.aborted) return held;
+    if (!held || !signal?.aborted) return held;
     await HeldLock.releaseFailed(held);
-    throw deadline.signal.reason;
+    throw signal.reason;
   } catch (error) {
     return await failInTurn(error);
   }
@@ -60,100 +64,52 @@ async function changeLockAsync(
   }
 }
 
-function lockNow(
-  path: LockPath,
-  { spec, deadline }: Request,
+function lockNow<Path extends LockTarget>(
+  path: Path,
+  timeoutOrOptions: unknown,
   orNull: boolean,
-): HeldLock<void> | null {
-  const hold = runSync(acquire(spec, deadline, orNull));
-  return hold && new HeldLock<void>(path, hold, true);
-}
-
-/**
- * Runs `fn` while holding the lock on `path`, and releases it when `fn` settles. A missing file is
- * created empty. A number in place of the options is the timeout, in milliseconds.
- */
-export async function withLock<Result>(
-  path: LockPath,
-  fn: (lock: Lock) => Result,
-  timeoutOrOptions?: number | LockOptions,
-): Promise<Awaited<Result>> {
-  let held: HeldLock<Promise<void>> | undefined;
-  try {
-    const { spec, deadline } = toRequest(path, timeoutOrOptions, false);
-    checkFunction('fn', fn);
-    // Driven from here, so that no other task can run between the grant and `fn`.
-    const steps = acquire(spec, deadline, false);
-    let step = steps.next();
-    for (; !step.done; step = steps.next()) await step.value;
-    held = new HeldLock(path, step.value!, false);
-    let result = fn(held);
-    if (isPromise(result)) result = await whileHolding([step.value!], result);
-    const released = held.release();
-    if (released !== RELEASED) await released;
-    return result as Awaited<Result>;
-  } catch (error) {
-    if (held) await HeldLock.releaseFailed(held);
-    return await failInTurn(error);
-  }
-}
-
-/** Like `withLock`, but blocks. Throws a `TypeError` if `fn` returns a promise. */
-export function withLockSync<Result>(
-  path: LockPath,
-  fn: (lock: SyncLock) => Result,
-  timeoutOrOptions?: number | LockOptions,
-): Result {
-  const request = toRequest(path, timeoutOrOptions, true);
-  checkFunction('fn', fn);
-  const refuse = (): never => {
-    throw new TypeError('fn must not return a promise, which would outlive the lock; use withLock');
-  };
-  // Refused before it starts: the rest of an async function would run unlocked.
-  if ((fn as { [Symbol.toStringTag]?: string })[Symbol.toStringTag] === 'AsyncFunction') refuse();
-  const held = lockNow(path, request, false)!;
-  try {
-    const result = fn(held);
-    return isPromise(result) ? refuse() : result;
-  } catch (error) {
-    HeldLock.releaseFailed(held);
-    throw error;
-  } finally {
-    held.release();
-  }
+): HeldLock<void, Path> | null {
+  const request = toRequest(path, timeoutOrOptions, true, orNull ? 0 : Infinity);
+  const grant = runSync(take(request, orNull));
+  return grant && new HeldLock<void, Path>(path, grant, true);
 }
 
 /** Waits for the lock on `path`. Release it yourself, or with `await using`. */
-export async function lock(path: LockPath, timeoutOrOptions?: number | LockOptions): Promise<Lock> {
+export async function lock<Path extends LockTarget = LockPath>(
+  path: Path,
+  timeoutOrOptions?: number | LockOptions,
+): Promise<Lock<Promise<void>, PathOf<Path>>> {
   return (await lockAsync(path, timeoutOrOptions, false))!;
 }
 
 /** Like `lock`, but blocks. */
-export function lockSync(path: LockPath, timeoutOrOptions?: number | LockOptions): SyncLock {
-  return lockNow(path, toRequest(path, timeoutOrOptions, true), false)!;
+export function lockSync<Path extends LockTarget = LockPath>(
+  path: Path,
+  timeoutOrOptions?: number | LockOptions,
+): SyncLock<PathOf<Path>> {
+  return lockNow(path, timeoutOrOptions, false)!;
 }
 
 /** The lock, or `null` if it is busy. Its timeout defaults to 0. This is the way to skip a run. */
-export async function tryLock(
-  path: LockPath,
+export async function tryLock<Path extends LockTarget = LockPath>(
+  path: Path,
   timeoutOrOptions?: number | LockOptions,
-): Promise<Lock | null> {
+): Promise<Lock<Promise<void>, PathOf<Path>> | null> {
   return await lockAsync(path, timeoutOrOptions, true);
 }
 
 /** Like `tryLock`, but blocks. */
-export function tryLockSync(
-  path: LockPath,
+export function tryLockSync<Path extends LockTarget = LockPath>(
+  path: Path,
   timeoutOrOptions?: number | LockOptions,
-): SyncLock | null {
-  return lockNow(path, toRequest(path, timeoutOrOptions, true, 0), true);
+): SyncLock<PathOf<Path>> | null {
+  return lockNow(path, timeoutOrOptions, true);
 }
 
 /** Who has the lock. It only asks: it takes nothing and creates nothing. */
 export async function inspect(path: LockPath, options?: InspectOptions): Promise<LockState> {
   try {
-    const { spec, deadline } = toInspectRequest(path, false, options);
-    return (await runAsync(examine(spec, deadline))).state;
+    return await runAsync(look(toInspectRequest(path, false, options)));
   } finally {
     await overdueTurn();
   }
@@ -161,8 +117,7 @@ export async function inspect(path: LockPath, options?: InspectOptions): Promise
 
 /** Like `inspect`, but blocks. */
 export function inspectSync(path: LockPath, options?: InspectOptions): LockState {
-  const { spec, deadline } = toInspectRequest(path, true, options);
-  return runSync(examine(spec, deadline)).state;
+  return runSync(look(toInspectRequest(path, true, options)));
 }
 
 /** flock(2) on a descriptor that you own. The lock lasts until `'unlock'`, or the file's last close. */

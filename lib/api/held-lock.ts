@@ -1,28 +1,32 @@
-import type { Hold } from '../lock';
+import type { Grant } from '../lock';
 import { runAsync, runSync, type Holder } from '../system';
-import type { Lock, LockPath } from './types';
+import type { Lock, LockPath, LockTarget, PathOf } from './types';
 
 export const RELEASED: Promise<void> = Promise.resolve();
 
 /** The `Lock` that users get. `Released` is void for a sync call's. */
-export class HeldLock<Released> implements Lock<Released> {
+export class HeldLock<Released, Path extends LockTarget = LockPath> implements Lock<
+  Released,
+  PathOf<Path>
+> {
+  readonly path: PathOf<Path>;
+  readonly slot: number;
   declare readonly abandoned?: Holder;
   readonly #sync: boolean;
-  #hold: Hold | undefined;
+  #grant: Grant | undefined;
   #released: Promise<void> = RELEASED;
 
-  constructor(
-    readonly path: LockPath,
-    hold: Hold,
-    sync: boolean,
-  ) {
-    this.#hold = hold;
+  constructor(path: Path, grant: Grant, sync: boolean) {
+    this.path = path as PathOf<Path>;
+    this.slot = grant.slot;
+    this.#grant = grant;
     this.#sync = sync;
-    if (hold.record?.abandoned) this.abandoned = hold.record.abandoned;
+    for (const { record } of grant.holds)
+      if (record?.abandoned) this.abandoned ??= record.abandoned;
   }
 
   /** For a body that has thrown. */
-  static releaseFailed<Released>(held: HeldLock<Released>): Released {
+  static releaseFailed<Released>(held: HeldLock<Released, LockTarget>): Released {
     held.#release(held.#sync, true);
     return held.release();
   }
@@ -42,10 +46,10 @@ export class HeldLock<Released> implements Lock<Released> {
   }
 
   #release(sync: boolean, hasFailed: boolean = false): void {
-    const hold = this.#hold;
-    if (!hold) return;
-    this.#hold = undefined;
-    if (sync) runSync(hold.release(true, hasFailed));
-    else this.#released = runAsync(hold.release(false, hasFailed)) ?? RELEASED;
+    const grant = this.#grant;
+    if (!grant) return;
+    this.#grant = undefined;
+    if (sync) runSync(grant.release(true, hasFailed));
+    else this.#released = runAsync(grant.release(false, hasFailed)) ?? RELEASED;
   }
 }

@@ -3,17 +3,40 @@ import { fileURLToPath } from 'node:url';
 import { inspect } from 'node:util';
 import { Bridge, PidDirectory } from '../legacy/bridge';
 import type { LockSpec } from '../lock';
-import { absolute, Deadline } from '../system';
-import type { InspectOptions, LockOptions, WaitOptions } from './types';
+import { absolute, Deadline, Opening } from '../system';
+import type { InspectOptions, LockOptions, WaitOptions, WithLockOptions } from './types';
 
 const LONGEST_LABEL = 1024;
+const MOST_PATHS = 1024;
+const MOST_SLOTS = 1024;
 
 export const WAIT_OPTIONS: string[] = ['timeout', 'signal'];
-const LOCK_OPTIONS = [...WAIT_OPTIONS, 'shared', 'label', 'stopFile', 'onWait', 'legacyMkdir'];
+const FILE_OPTIONS = [
+  ...WAIT_OPTIONS,
+  'label',
+  'stopFile',
+  'onWait',
+  'createFolder',
+  'mode',
+  'remove',
+];
+const LOCK_OPTIONS = [...FILE_OPTIONS, 'shared', 'legacyMkdir', 'slots'];
+const BODY_OPTIONS = [...LOCK_OPTIONS, 'reentrant'];
+const UPDATE_OPTIONS = [...FILE_OPTIONS, 'encoding'];
 
 export interface Request {
   readonly spec: LockSpec;
   readonly deadline: Deadline;
+  /** For an array: a request for each entry. `spec` and `deadline` are then like the first one's. */
+  readonly parts?: readonly Request[];
+  readonly slots?: number | undefined;
+  readonly isReentrant?: boolean;
+}
+
+export interface UpdateRequest extends Request {
+  readonly isText: boolean;
+  readonly mode: number | undefined;
+  readonly lockOptions: LockOptions;
 }
 
 export function wrong(
@@ -26,7 +49,7 @@ export function wrong(
   return new (isRightType ? RangeError : TypeError)(`${name} must be ${takes}; got ${shown}`);
 }
 
-function pathText(name: string, path: unknown): string {
+export function pathText(name: string, path: unknown): string {
   if (typeof path === 'object' && path instanceof URL && path.protocol === 'file:') {
     path = fileURLToPath(path);
   }
@@ -67,8 +90,44 @@ export function waitOptions<Options extends WaitOptions>(value: unknown, known: 
   return options;
 }
 
-export function checkFunction(name: string, value: unknown): void {
-  if (typeof value !== 'function') throw wrong(name, 'a function', value);
+/** `next` is the argument after it, where users of Web Locks put the function. */
+export function checkFunction(name: string, value: unknown, next?: unknown): void {
+  if (typeof value === 'function') return;
+  if (typeof next !== 'function') throw wrong(name, 'a function', value);
+  throw new TypeError(`${name} comes second, and the options last: (path, ${name}, options)`);
+}
+
+function flag(name: string, value: unknown = false): boolean {
+  if (typeof value === 'boolean') return value;
+  throw wrong(name, 'a boolean', value);
+}
+
+function checkWhole(
+  name: string,
+  takes: string,
+  value: unknown,
+  least: number,
+  most: number,
+): void {
+  const isNumber = typeof value === 'number';
+  if (isNumber && Number.isInteger(value) && value >= least && value <= most) return;
+  throw wrong(name, takes, value, isNumber);
+}
+
+function checkMode(mode: unknown): void {
+  checkWhole(
+    'mode',
+    'permissions that let the owner read, from 0o400 to 0o777',
+    mode,
+    0o400,
+    0o777,
+  );
+}
+
+function checkSlots({ slots, shared, legacyMkdir }: LockOptions): void {
+  checkWhole('slots', 'a whole number from 1 to 1,024', slots, 1, MOST_SLOTS);
+  if (shared) throw wrong('shared', 'false with slots', shared);
+  if (legacyMkdir) throw wrong('legacyMkdir', 'false with slots', legacyMkdir);
 }
 
 function checkLabel(label: unknown): void {
@@ -98,6 +157,50 @@ export function toDeadline(name: string, how: WaitOptions, sync: boolean, wait?:
   return new Deadline(name, sync, timeout, how.signal);
 }
 
+function toSpec(given: string, options: LockOptions): LockSpec {
+  const { label, onWait, mode } = options;
+  const shared = flag('shared', options.shared);
+  const createFolder = flag('createFolder', options.createFolder);
+  const remove = flag('remove', options.remove);
+  if (label !== undefined) checkLabel(label);
+  if (onWait !== undefined) checkFunction('onWait', onWait);
+  if (mode !== undefined) checkMode(mode);
+  const path = absolute(given);
+  const bridge = toBridge(path, options.legacyMkdir);
+  if (bridge && shared) throw wrong('shared', 'false with legacyMkdir', shared);
+  if (bridge && remove) throw wrong('remove', 'false with legacyMkdir', remove);
+  const stopFile =
+    options.stopFile === undefined ? undefined : absolute(pathText('stopFile', options.stopFile));
+  const file = bridge?.sideFile ?? path;
+  const opening = mode === undefined ? 0 : Opening.MustExist;
+  return { file, shared, opening, label, stopFile, onWait, bridge, createFolder, mode, remove };
+}
+
+function requestFor(
+  path: unknown,
+  options: WithLockOptions,
+  sync: boolean,
+  wait?: number,
+): Request {
+  const { slots } = options;
+  const isReentrant = flag('reentrant', options.reentrant);
+  if (slots !== undefined) checkSlots(options);
+  if (!Array.isArray(path)) {
+    const given = pathText('path', path);
+    const spec = toSpec(given, options);
+    return { spec, deadline: toDeadline(given, options, sync, wait), slots, isReentrant };
+  }
+  if (slots !== undefined) throw wrong('slots', 'left out when path is an array', slots);
+  checkWhole('the length of an array as path', 'from 1 to 1,024', path.length, 1, MOST_PATHS);
+  const names = Array.from(path, (entry, index) => pathText(`path[${index}]`, entry));
+  const deadline = toDeadline(names[0]!, options, sync, wait);
+  const parts = names.map((name) => ({
+    spec: toSpec(name, options),
+    deadline: deadline.alongside(name),
+  }));
+  return { spec: parts[0]!.spec, deadline, parts, isReentrant };
+}
+
 /** `timeout` is the default. */
 export function toRequest(
   path: unknown,
@@ -105,23 +208,32 @@ export function toRequest(
   sync: boolean,
   timeout?: number,
 ): Request {
-  const given = pathText('path', path);
-  const options = waitOptions<LockOptions>(timeoutOrOptions, LOCK_OPTIONS);
-  const { shared = false, label, onWait } = options;
-  if (typeof shared !== 'boolean') throw wrong('shared', 'a boolean', shared);
-  if (label !== undefined) checkLabel(label);
-  if (onWait !== undefined) checkFunction('onWait', onWait);
-  const file = absolute(given);
-  const bridge = toBridge(file, options.legacyMkdir);
-  if (bridge && shared) throw wrong('shared', 'false with legacyMkdir', shared);
-  const stopFile =
-    options.stopFile === undefined ? undefined : absolute(pathText('stopFile', options.stopFile));
-  return {
-    spec: { file: bridge?.sideFile ?? file, shared, label, stopFile, onWait, bridge },
-    deadline: toDeadline(given, options, sync, timeout),
-  };
+  return requestFor(path, waitOptions(timeoutOrOptions, LOCK_OPTIONS), sync, timeout);
+}
+
+/** For `withLock`, which alone has a body that another call can be inside. */
+export function toBodyRequest(path: unknown, timeoutOrOptions: unknown, sync: boolean): Request {
+  return requestFor(path, waitOptions(timeoutOrOptions, BODY_OPTIONS), sync);
 }
 
 export function toInspectRequest(path: unknown, sync: boolean, options: unknown = {}): Request {
-  return toRequest(path, knownOptions('options', options, ['legacyMkdir']), sync, 0);
+  const known = knownOptions<InspectOptions>('options', options, ['legacyMkdir', 'slots']);
+  return requestFor(pathText('path', path), known, sync, 0);
+}
+
+/** Its `spec` names the data file. */
+export function toUpdateRequest(
+  path: unknown,
+  timeoutOrOptions: unknown,
+  sync: boolean,
+): UpdateRequest {
+  const options = waitOptions<LockOptions & { encoding?: unknown }>(
+    timeoutOrOptions,
+    UPDATE_OPTIONS,
+  );
+  const { encoding = 'utf8', mode, ...lockOptions } = options;
+  if (encoding !== 'utf8' && encoding !== null) throw wrong('encoding', "'utf8' or null", encoding);
+  const { spec, deadline } = requestFor(pathText('path', path), options, sync);
+  lockOptions.stopFile = spec.stopFile;
+  return { spec, deadline, isText: encoding !== null, mode, lockOptions };
 }

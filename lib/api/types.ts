@@ -5,6 +5,12 @@ export type { LockState } from '../holders';
 
 export type LockPath = string | URL;
 
+/** One path, or up to 1,024 that are locked all or none. */
+export type LockTarget = LockPath | readonly LockPath[];
+
+/** The type of `lock.path`, for a call that was given `Path`. */
+export type PathOf<Path extends LockTarget> = Path extends LockPath ? LockPath : Path;
+
 export interface WaitOptions {
   /**
    * Milliseconds to wait for a holder. The first try always finishes, so 0 gets a free lock. It
@@ -33,6 +39,11 @@ export interface InspectOptions {
    * @default false
    */
   legacyMkdir?: boolean | LegacyMkdirOptions | undefined;
+  /**
+   * Admits this many holders, up to 1,024, each with its own `lock.slot`.
+   * @default 1
+   */
+  slots?: number | undefined;
 }
 
 export interface LockOptions extends WaitOptions, InspectOptions {
@@ -56,6 +67,50 @@ export interface LockOptions extends WaitOptions, InspectOptions {
    * @default none
    */
   onWait?: ((holders: Holder[]) => void) | undefined;
+  /**
+   * Makes the missing folders of the path, also if they vanish during the wait.
+   * @default false
+   */
+  createFolder?: boolean | undefined;
+  /**
+   * The exact permissions of a lock file that this call creates, such as `0o600`.
+   * @default 0o666, less the umask
+   */
+  mode?: number | undefined;
+  /**
+   * The last holder removes the lock file, if it is empty. Not safe beside users of flock(1).
+   * @default false
+   */
+  remove?: boolean | undefined;
+}
+
+export interface WithLockOptions extends LockOptions {
+  /**
+   * A call from the body of another enters under its hold, if both have this option.
+   * @default false
+   */
+  reentrant?: boolean | undefined;
+}
+
+export interface UpdateOptions extends Omit<LockOptions, 'shared' | 'slots' | 'legacyMkdir'> {
+  /**
+   * The exact permissions of a data file that this call creates. One that exists keeps its own.
+   * @default 0o666, less the umask
+   */
+  mode?: number | undefined;
+  /**
+   * With `null`, `fn` gets and gives bytes.
+   * @default 'utf8'
+   */
+  encoding?: 'utf8' | undefined;
+}
+
+export interface UpdateBytesOptions extends Omit<UpdateOptions, 'encoding'> {
+  /**
+   * `fn` gets a `Buffer`, and gives any `Uint8Array`.
+   * @default 'utf8'
+   */
+  encoding: null;
 }
 
 export interface RangeOptions extends WaitOptions {
@@ -77,9 +132,12 @@ export type LockMode = 'exclusive' | 'shared' | 'unlock';
 export type Descriptor = number | { readonly fd: number };
 
 /** A held lock. It lasts until it is released, or until its process or Worker ends. */
-export interface Lock<Released = Promise<void>> extends AsyncDisposable, Disposable {
+export interface Lock<Released = Promise<void>, Path = LockPath>
+  extends AsyncDisposable, Disposable {
   /** As it was passed. */
-  readonly path: LockPath;
+  readonly path: Path;
+  /** With `slots`: which one this holder has, counted from 0. On any other lock, 0. */
+  readonly slot: number;
   /** With `label`: the last labelled holder, if it died with the lock. */
   readonly abandoned?: Holder;
   /** Safe to repeat, and never fails. On a local disk the lock is free when this returns. */
@@ -87,4 +145,4 @@ export interface Lock<Released = Promise<void>> extends AsyncDisposable, Disposa
 }
 
 /** A held lock whose `release()` returns nothing. */
-export type SyncLock = Lock<void>;
+export type SyncLock<Path = LockPath> = Lock<void, Path>;

@@ -21,6 +21,8 @@ export interface LockState {
   holders: Holder[];
   /** A labelled holder that died with the lock. */
   abandoned?: Holder;
+  /** With `slots`: the state of each. `locked` then says that none is free. */
+  slots?: LockState[];
 }
 
 function* gather(

@@ -4,11 +4,22 @@ import { letLoopTurn, type Deadline, type Steps } from '../system';
 import { Attempt } from './attempt';
 import { busyError } from './busy';
 import type { PathLock } from './path-lock';
+import { removeIfFree, unlinkHeld } from './removal';
 import type { HeldDirectory, LockSpec } from './spec';
 import { refuseIfStopped } from './stop-file';
 
-/** All that one call has taken. */
-export class Hold {
+/** All that one call has been given. */
+export interface Grant {
+  readonly holds: readonly Hold[];
+  readonly slot: number;
+  /** Call it once. It never fails. `hasFailed` says that the work under the lock did. */
+  release(sync: boolean, hasFailed?: boolean): Steps<void>;
+}
+
+/** One path's lock, with its record and its directory. */
+export class Hold implements Grant {
+  readonly holds: readonly Hold[] = [this];
+  readonly slot: number = 0;
   record: HolderRecord | undefined;
   isReleased: boolean = false;
 
@@ -18,13 +29,24 @@ export class Hold {
     readonly directory: HeldDirectory | undefined,
   ) {}
 
-  /** Call it once. It never fails. `hasFailed` says that the work under the lock did. */
+  get spec(): LockSpec {
+    return this.attempt.spec;
+  }
+
   *release(sync: boolean, _hasFailed: boolean = false): Steps<void> {
     this.isReleased = true;
     if (this.record) yield* this.record.remove(sync);
-    yield* (this.directory ?? this.lock).release(sync);
+    const { spec, lock } = this;
+    if (spec.remove) yield* unlinkHeld(lock, spec.file, sync);
+    yield* (this.directory ?? lock).release(sync);
+    if (spec.remove && lock.users === 0) yield* removeIfFree(spec, sync);
     this.attempt.leave();
   }
+}
+
+function* giveUp(attempt: Attempt): Steps<void> {
+  attempt.leave();
+  if (attempt.spec.remove) yield* removeIfFree(attempt.spec, attempt.deadline.sync);
 }
 
 /** If the lock stays busy, gives null with `orNull` and throws ELOCKED without. */
@@ -52,10 +74,10 @@ export function* acquire(spec: LockSpec, deadline: Deadline, orNull: boolean): S
     }
   } catch (error) {
     if (hold) yield* hold.release(deadline.sync, true);
-    else attempt.leave();
+    else yield* giveUp(attempt);
     throw error;
   }
-  attempt.leave();
+  yield* giveUp(attempt);
   if (!orNull) throw yield* busyError(attempt);
   // A loop of refused tries must not keep a holder in this very thread from finishing.
   yield* letLoopTurn(deadline.sync);

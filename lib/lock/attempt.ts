@@ -1,5 +1,7 @@
 // Taking a path lock: a turn in this thread's queue, then a try, then a wait in the kernel.
 import {
+  errnoName,
+  Files,
   isUnanswered,
   LockError,
   Manner,
@@ -15,14 +17,17 @@ import {
 } from '../system';
 import { announceWait } from './busy';
 import { awaitOwnThread, deadlockError, type OwnThreadWait } from './deadlock';
+import { makeMissing } from './missing';
 import { rivalsOf, type OwnLock } from './own-locks';
 import { PathLock } from './path-lock';
-import { stateOf, type PathState } from './path-state';
+import { heldHere, stateOf, type PathState } from './path-state';
 import type { Member } from './queue';
 import type { LockSpec } from './spec';
 
 /** The kernel's time for the guards of one directory grows with the square of their number. */
 const MOST_LOCKS_IN_FOLDER = 8192;
+/** Ends a try whose file is still missing each time that it has been made. */
+const MOST_REMAKES = 100;
 const CROWDED =
   'this thread already holds or awaits 8,192 locks in that folder. Spread them over more folders';
 
@@ -46,6 +51,10 @@ export class Attempt implements Member, OwnThreadWait {
     this.shared = spec.shared;
     this.state = stateOf(spec.file, deadline.name);
     this.state.queue.enter(this);
+  }
+
+  get isOneOfMany(): boolean {
+    return this.spec.isOneOfMany === true;
   }
 
   wake(): void {
@@ -72,9 +81,7 @@ export class Attempt implements Member, OwnThreadWait {
   }
 
   blockers(): OwnLock[] {
-    const held = this.state.locks
-      .flatMap((lock) => [lock, ...rivalsOf(lock)])
-      .filter(({ isHeld }) => isHeld);
+    const held = heldHere(this.spec.file);
     // A reader waits for other readers only behind a writer that will never give up.
     let ahead = this.previous as Attempt | undefined;
     while (this.shared && ahead && (ahead.shared || ahead.deadline.at !== Infinity)) {
@@ -108,9 +115,15 @@ export class Attempt implements Member, OwnThreadWait {
         Operation.Try,
         manner | state.streak.mannerOfNextTry(time),
       );
-      if (status === Status.Busy) {
-        status = yield* this.wait(lock);
-        state.streak.restart((time = now()));
+      for (let remakes = 0; status !== Status.Ok; remakes++) {
+        if (status === Status.Busy) {
+          status = yield* this.wait(lock);
+          state.streak.restart((time = now()));
+          remakes = 0;
+        }
+        if (status >= Status.Ok || remakes === MOST_REMAKES || !(yield* this.remakes(status)))
+          break;
+        status = yield* lock.take(deadline, Operation.Try, manner);
       }
       if (status === Status.Ok) {
         lock.grantedAt = time;
@@ -160,6 +173,14 @@ export class Attempt implements Member, OwnThreadWait {
     return true;
   }
 
+  /** Whether what was missing has been made. The call keeps its place in the queue meanwhile. */
+  private *remakes(failure: Status): Steps<boolean> {
+    const { spec } = this;
+    if ((!spec.createFolder && spec.mode === undefined) || errnoName(failure) !== 'ENOENT')
+      return false;
+    return yield* makeMissing(new Files(this.deadline.forCleanUp(), this.state.volume), spec);
+  }
+
   /** Throws once it has passed, so that the tasks behind a hung try don't each start over. */
   private answerLimit(): number {
     const limit = this.deadline.answerLimit(this.state.volume.silentSince);
@@ -169,7 +190,8 @@ export class Attempt implements Member, OwnThreadWait {
 
   /** By the time that a deadlock is found, the caller's line is no longer on the stack. */
   private noteCaller(): void {
-    if (this.deadline.at === Infinity) this.deadlock ??= deadlockError(this.deadline.name);
+    if (this.deadline.at === Infinity && !this.isOneOfMany)
+      this.deadlock ??= deadlockError(this.deadline.name);
   }
 
   private *joins(lock: PathLock, manner: number): Steps<boolean> {

@@ -16,6 +16,8 @@ export interface Findings {
   oldCode?: string | undefined;
 }
 
+type Asker = Pick<Attempt, 'spec' | 'deadline' | 'isBehindOwnThread'>;
+
 export function* examine(spec: LockSpec, deadline: Deadline): Steps<Findings> {
   const state = yield* inspect(deadline, spec.file, spec.anchor ?? 0);
   const old = spec.bridge && (yield* spec.bridge.findOldHolder(deadline));
@@ -24,7 +26,7 @@ export function* examine(spec: LockSpec, deadline: Deadline): Steps<Findings> {
   return { state: { ...state, locked: true, shared: false, holders }, oldCode: old.description };
 }
 
-function* examineOrShrug({ spec, deadline }: Attempt): Steps<Findings> {
+function* examineOrShrug({ spec, deadline }: Asker): Steps<Findings> {
   try {
     return yield* examine(spec, deadline.forCleanUp());
   } catch {
@@ -35,7 +37,7 @@ function* examineOrShrug({ spec, deadline }: Attempt): Steps<Findings> {
 const upcoming = new Map<string, Promise<Findings>>();
 
 /** Tasks that ask in one turn of the event loop, as thousands may on a timeout, share one look. */
-function* sharedLook(attempt: Attempt): Steps<Findings> {
+function* sharedLook(attempt: Asker): Steps<Findings> {
   const { file } = attempt.spec;
   let look = upcoming.get(file);
   if (!look) {
@@ -50,7 +52,7 @@ function* sharedLook(attempt: Attempt): Steps<Findings> {
   return found!;
 }
 
-function* inTheWay(attempt: Attempt): Steps<[Holder[], Findings['oldCode']]> {
+export function* inTheWay(attempt: Asker): Steps<[Holder[], Findings['oldCode']]> {
   const { state, oldCode } = yield* (attempt.deadline.sync ? examineOrShrug : sharedLook)(attempt);
   const isListed = state.holders.some((holder) => holder.pid === process.pid);
   const own = attempt.isBehindOwnThread && !isListed ? [processHere(process.pid)] : [];
@@ -67,10 +69,18 @@ export function* announceWait(attempt: Attempt): Steps<void> {
 }
 
 export function* busyError(attempt: Attempt): Steps<LockError> {
-  const { name, timeout } = attempt.deadline;
   const [holders, oldCode] = yield* inTheWay(attempt);
+  return lockedError(attempt.deadline, holders, attempt.isBehindOwnThread, oldCode);
+}
+
+export function lockedError(
+  { name, timeout }: Deadline,
+  holders: Holder[],
+  isBehindOwnThread: boolean,
+  oldCode?: string,
+): LockError {
   const waited = timeout > 0 ? `after ${timeout} ms, ` : '';
-  const advice = attempt.isBehindOwnThread
+  const advice = isBehindOwnThread
     ? 'This process is the holder: if one call is nested in the other, pass the Lock inward'
     : 'Try again later, or wait longer';
   const reason = oldCode ?? `it is held by ${describeHolders(holders)}. ${advice}`;

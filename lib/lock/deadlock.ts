@@ -7,7 +7,7 @@
 // A wait for this thread also keeps nothing alive. So if the event loop empties, no wait can end,
 // whatever the stacks say, and one fails in place of a silent exit.
 import { afterTurn, LockError, setTimeout, threadWide, type Deadline, type Steps } from '../system';
-import type { OwnLock } from './own-locks';
+import type { Awaitable, Blocked } from './own-locks';
 
 const WATCH_EVERY_MS = 200;
 const MOST_ASKED_AT_ONCE = 1000;
@@ -16,16 +16,16 @@ const REASON =
   'this thread already holds or awaits it, so the wait could never end. Release it first, or pass the Lock to the inner code';
 
 export interface BodyHold {
-  readonly lock: OwnLock;
+  readonly lock: Awaitable;
   readonly isReleased: boolean;
 }
 
-export interface OwnThreadWait {
+export interface OwnThreadWait extends Blocked {
   readonly deadline: Deadline;
   /** The error to throw, if one was made while the caller's line was still on the stack. */
   readonly deadlock: LockError | undefined;
-  /** The locks of this thread that must all end before this wait can. */
-  blockers(): OwnLock[];
+  /** Whether it is part of a larger wait, which is watched in its place. */
+  readonly isOneOfMany?: boolean;
 }
 
 const bodies = threadWide('bodies', new Map<() => unknown, readonly BodyHold[]>());
@@ -69,9 +69,23 @@ export function whileHolding<Result>(
   return awaitBody();
 }
 
+/** Strikes out each wait that can end, since no body that is itself stuck keeps one of its choices. */
+function withoutWayOut(stuck: Set<Blocked>): Set<Blocked> {
+  const isKept = ({ bodyAwaits = new Set() }: Awaitable): boolean =>
+    [...bodyAwaits].some((wait) => stuck.has(wait));
+  for (let before = Infinity; stuck.size < before;) {
+    before = stuck.size;
+    for (const wait of [...stuck].reverse()) {
+      const choices = wait.choices?.() ?? [wait.blockers()];
+      if (!choices.every((blockers) => blockers.some(isKept))) stuck.delete(wait);
+    }
+  }
+  return stuck;
+}
+
 class Waiter {
   summons: 'answer' | 'fail' | undefined;
-  private holdsUp: OwnLock[] = [];
+  private holdsUp: Awaitable[] = [];
 
   constructor(private readonly wait: OwnThreadWait) {}
 
@@ -86,17 +100,18 @@ class Waiter {
     const stack = String(withDeepStack(() => new Error('where')).stack);
     const holds = stack.match(/\bholding_\w+/g)?.flatMap((name) => holdsByBodyName.get(name) ?? []);
     this.holdUp((holds ?? []).filter(({ isReleased }) => !isReleased).map(({ lock }) => lock));
-    const awaited = new Set<Pick<OwnThreadWait, 'blockers'>>(holds && [this.wait]);
+    const awaited = new Set<Blocked>(holds && [this.wait]);
+    let isCircle = false;
     for (const wait of awaited) {
       for (const lock of wait.blockers()) {
-        if (lock.bodyAwaits?.has(this.wait)) return true;
+        isCircle ||= lock.bodyAwaits?.has(this.wait) === true;
         lock.bodyAwaits?.forEach((next) => awaited.add(next));
       }
     }
-    return false;
+    return isCircle && withoutWayOut(awaited).has(this.wait);
   }
 
-  holdUp(locks: OwnLock[]): void {
+  holdUp(locks: Awaitable[]): void {
     for (const lock of this.holdsUp) lock.bodyAwaits?.delete(this.wait);
     for (const lock of locks) (lock.bodyAwaits ??= new Set()).add(this.wait);
     this.holdsUp = locks;
@@ -160,7 +175,7 @@ function listen(): void {
 export function* awaitOwnThread(wait: OwnThreadWait, isOver: () => boolean): Steps<void> {
   const { deadline } = wait;
   const waiter = new Waiter(wait);
-  if (deadline.at === Infinity) {
+  if (deadline.at === Infinity && !wait.isOneOfMany) {
     waiters.add(waiter);
     unasked.add(waiter);
     suspects = [];

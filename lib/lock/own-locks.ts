@@ -2,15 +2,26 @@
 // keep the process alive for ever. Other installed copies' locks are here too.
 import { threadWide } from '../system';
 
-export interface OwnLock {
+/** What a task can wait for, and a body can keep from it. */
+export interface Awaitable {
+  /** The waits that a body under it was last seen to await. */
+  bodyAwaits: Set<Blocked> | undefined;
+}
+
+export interface Blocked {
+  /** What this thread must let go of before the wait can end. */
+  blockers(): Awaitable[];
+  /** If any one of several locks will do: the blockers of each. */
+  choices?(): Awaitable[][];
+}
+
+export interface OwnLock extends Awaitable {
   readonly shared: boolean;
   isHeld: boolean;
   /** Its keys, once they have been needed. */
   keys: number[] | undefined;
   /** To be woken when it ends. */
   awaiters: Set<{ wake(): void }> | undefined;
-  /** The waits that a body under this lock was last seen to await. */
-  bodyAwaits: Set<{ blockers(): OwnLock[] }> | undefined;
   readKeys(): number[];
   /** If its call has been aborted and has yet to notice, gets out of the way at once. */
   withdraw(): boolean;

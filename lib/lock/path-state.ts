@@ -1,5 +1,6 @@
 import { Cache, checkPermission, spellings, Volume } from '../system';
 import { HoldStreak } from './fairness';
+import { rivalsOf, type OwnLock } from './own-locks';
 import type { PathLock } from './path-lock';
 import { Queue } from './queue';
 
@@ -32,4 +33,15 @@ export function stateOf(path: string, name: string): PathState {
   if (known) return known;
   checkPermission('fs.write', path, name);
   return states.remember(path, new PathState(path));
+}
+
+/** Whether a task of this thread holds or awaits the path, by this spelling. */
+export function isWantedHere(path: string): boolean {
+  return states.get(path)?.isIdle === false;
+}
+
+/** This thread's holds of the path, and those of other spellings that it has been found behind. */
+export function heldHere(path: string): OwnLock[] {
+  const locks = states.get(path)?.locks ?? [];
+  return locks.flatMap((lock) => [lock, ...rivalsOf(lock)]).filter(({ isHeld }) => isHeld);
 }

@@ -17,6 +17,12 @@ export interface LockSpec {
   readonly bridge?: LegacyBridge | undefined;
   /** Whether to wait for the `kernlock run` that started this process, as flock(1) would. */
   readonly ignoresWrappers?: boolean;
+  readonly createFolder?: boolean;
+  /** The permissions of a file that has to be made. It needs `Opening.MustExist`. */
+  readonly mode?: number | undefined;
+  readonly remove?: boolean;
+  /** Whether another lock would serve the call too. The caller then looks out for deadlocks. */
+  readonly isOneOfMany?: boolean;
 }
 
 /** What lib/legacy/ adds to a lock: a directory, for old code to see. */

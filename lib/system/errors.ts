@@ -11,6 +11,29 @@ export interface Holder {
   since?: string;
 }
 
+/** The codes that the manual explains. The system may give others. */
+export type LockErrorCode =
+  | 'ELOCKED'
+  | 'EDEADLK'
+  | 'ESTOPPED'
+  | 'ETIMEDOUT'
+  | 'ENOLCK'
+  | 'EISDIR'
+  | 'ENOENT'
+  | 'ENOTDIR'
+  | 'EACCES'
+  | 'EPERM'
+  | 'EROFS'
+  | 'ENOSPC'
+  | 'EMFILE'
+  | 'EAGAIN'
+  | 'EBADF'
+  | 'ELOOP'
+  | 'ENAMETOOLONG'
+  | 'ESTALE'
+  | 'ERR_ACCESS_DENIED'
+  | (string & {});
+
 /** A lock that could not be had. Its message says what to do next. */
 export class LockError extends Error {
   override readonly name: string = 'LockError';
@@ -18,8 +41,7 @@ export class LockError extends Error {
   declare holders?: Holder[];
 
   constructor(
-    /** `ELOCKED`, `ETIMEDOUT`, `ENOLCK`, `ESTOPPED`, `EDEADLK`, `EISDIR`, or the system's own code. */
-    readonly code: string,
+    readonly code: LockErrorCode,
     /** The lock's path as it was passed, or `fd N` for a descriptor. */
     readonly path: string,
     reason: string,
@@ -62,7 +84,7 @@ const REASONS: Record<string, string> = {
   EMFILE: NO_DESCRIPTORS,
   ENFILE: NO_DESCRIPTORS,
   ENAMETOOLONG: 'the name is too long. Choose a shorter one',
-  ENOENT: 'its folder does not exist. Create the folder first',
+  ENOENT: 'its folder does not exist. Create the folder first, or pass createFolder',
   ENOLCK: CANNOT_LOCK,
   ENOSYS: CANNOT_LOCK,
   ENOTSUP: CANNOT_LOCK,

@@ -9,13 +9,17 @@ import type { Volume } from './volume';
 interface Calls {
   close(fd: number): void;
   fchmod(fd: number, mode: number): void;
+  fchown(fd: number, uid: number, gid: number): void;
   fstat(fd: number, options: { bigint: true }): BigIntStats;
   fsync(fd: number): void;
   ftruncate(fd: number): void;
+  link(from: string, to: string): void;
   lstat(path: string, options: { bigint: true; throwIfNoEntry: false }): BigIntStats | undefined;
-  mkdir(path: string, mode?: number): void;
-  open(path: string, flags: number | string): number;
+  mkdir(path: string, mode?: number | { recursive: true }): void;
+  open(path: string, flags: number | string, mode?: number): number;
   read(fd: number, into: Buffer, offset: number, length: number, position: number): number;
+  readFile(fd: number): Buffer;
+  readlink(path: string): string;
   realpath(path: string): string;
   rename(from: string, to: string): void;
   rmdir(path: string): void;
@@ -23,6 +27,7 @@ interface Calls {
   unlink(path: string): void;
   utimes(path: string, accessed: Date, modified: Date): void;
   write(fd: number, from: Buffer, offset: number, length: number, position: number): number;
+  writeFile(fd: number, from: Uint8Array): void;
 }
 
 type AnyCall = (...args: unknown[]) => unknown;

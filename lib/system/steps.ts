@@ -1,4 +1,7 @@
 import { block } from './blocking';
+import { now } from './clock';
+
+const LONGEST_SHARED_PAUSE_MS = 1000;
 
 /** What steps yield where they must wait: a promise, or for a sync call the time to block until. */
 export type Pause = Promise<unknown> | number;
@@ -36,6 +39,23 @@ export function runSync<Result>(steps: Steps<Result>): Result {
     const step = steps.next();
     if (step.done) return step.value;
     block(step.value as number);
+  }
+}
+
+/** Runs the routines of one sync call side by side, until all have ended. */
+export function* interleave(routines: Steps<void>[]): Steps<void> {
+  const running = new Set(routines);
+  while (running.size > 0) {
+    const before = running.size;
+    // One routine's brief block can use up the wake that was meant for another.
+    let limit = now() + LONGEST_SHARED_PAUSE_MS;
+    for (const routine of running) {
+      const step = routine.next();
+      if (step.done) running.delete(routine);
+      else limit = Math.min(limit, step.value as number);
+    }
+    // One that has ended may have told the others to.
+    if (running.size === before) yield limit;
   }
 }
 

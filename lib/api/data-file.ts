@@ -1,0 +1,148 @@
+// The file that `updateFile` reads, and replaces whole. Only the holder of its lock uses this.
+import { constants as limits, isUtf8 } from 'node:buffer';
+import { constants, type BigIntStats } from 'node:fs';
+import { codeOf, Deadline, Files, quote, Volume, type Steps } from '../system';
+import { wrong } from './options';
+
+export type Content = string | Uint8Array;
+
+/** Up to this size, a trip to libuv's pool takes longer than a local disk does. */
+const SMALL_BYTES = 256 * 1024;
+const LARGEST_READ = 2 ** 31 - 1;
+const NOT_ALLOWED = ['EPERM', 'EINVAL', 'ENOTSUP', 'ENOSYS'];
+
+export function updateError(code: string, path: string, reason: string, cause?: unknown): Error {
+  const message = `${code}: can't update ${quote(path)}: ${reason}`;
+  return Object.assign(new Error(message, cause ? { cause } : undefined), { code, path });
+}
+
+export function refuseUnlessFile(stats: BigIntStats | undefined, name: string): void {
+  if (!stats || stats.isFile()) return;
+  const code = stats.isDirectory() ? 'EISDIR' : stats.isSymbolicLink() ? 'ELOOP' : 'EINVAL';
+  throw updateError(code, name, 'it does not lead to a regular file. Check the path');
+}
+
+export class DataFile {
+  private readonly quick: Files;
+  /** Keeps an async call off the event loop, whatever the disk. */
+  private readonly slow: Files;
+  private stats: BigIntStats | undefined;
+  private content: Content | undefined;
+
+  constructor(
+    private readonly path: string,
+    private readonly name: string,
+    private readonly isText: boolean,
+    private readonly newMode: number | undefined,
+    sync: boolean,
+  ) {
+    // A write that was given up on could land after the lock has passed to another.
+    const deadline = new Deadline(name, sync, Infinity);
+    this.quick = new Files(deadline, new Volume(path));
+    this.slow = new Files(deadline, new Volume());
+  }
+
+  *read(): Steps<Content | undefined> {
+    const bytes = yield* this.explained(this.readBytes());
+    return (this.content = bytes && this.isText ? this.decode(bytes) : bytes);
+  }
+
+  /** Gives what now stands. */
+  *save(content: unknown): Steps<Content | undefined> {
+    if (content === undefined) return this.content;
+    yield* this.explained(this.replace(this.encode(content)));
+    return content as Content;
+  }
+
+  private decode(bytes: Buffer): string {
+    if (isUtf8(bytes)) return bytes.toString().replace(/^\ufeff/, '');
+    const isWide = ['fffe', 'feff'].includes(bytes.toString('hex', 0, 2));
+    const reason = `it is ${isWide ? 'UTF-16, ' : ''}not UTF-8 text. Save it as UTF-8, or pass encoding: null`;
+    throw updateError('EILSEQ', this.name, reason);
+  }
+
+  private encode(content: unknown): Uint8Array {
+    const what = "fn's result";
+    if (!this.isText) {
+      if (!ArrayBuffer.isView(content)) throw wrong(what, 'a Uint8Array or undefined', content);
+      return Buffer.from(content.buffer, content.byteOffset, content.byteLength);
+    }
+    // The content stays out of the message, since it may be a secret.
+    if (typeof content !== 'string') {
+      const got = content === null ? 'null' : `a value of type ${typeof content}`;
+      throw new TypeError(`${what} must be a string, or undefined to save nothing; got ${got}`);
+    }
+    if (/\p{Surrogate}/u.test(content)) {
+      throw new TypeError(`${what} has half of a surrogate pair, which UTF-8 can't store`);
+    }
+    return Buffer.from(content);
+  }
+
+  /** Node's errors for a descriptor name no file. */
+  private *explained<Result>(steps: Steps<Result>): Steps<Result> {
+    try {
+      return yield* steps;
+    } catch (error) {
+      const { syscall, message } = error as NodeJS.ErrnoException;
+      if (!syscall) throw error;
+      const reason = `${/^\w+: ([^,]*)/.exec(message)?.[1] ?? 'the system refused'} (${syscall})`;
+      throw updateError(codeOf(error) ?? 'EIO', this.name, `${reason}. It is unchanged`, error);
+    }
+  }
+
+  private *readBytes(): Steps<Buffer | undefined> {
+    const { quick, slow } = this;
+    const flags = constants.O_RDONLY | constants.O_NONBLOCK;
+    const fd = yield* quick.attempt(['ENOENT'], 'open', this.path, flags);
+    if (fd === undefined) return undefined;
+    try {
+      const { size } = (this.stats = yield* quick.call('fstat', fd, { bigint: true }));
+      refuseUnlessFile(this.stats, this.name);
+      const most = this.isText ? limits.MAX_STRING_LENGTH : LARGEST_READ;
+      if (size > most) throw updateError('EFBIG', this.name, `it has more than ${most} bytes`);
+      return yield* (size > SMALL_BYTES ? slow : quick).call('readFile', fd);
+    } finally {
+      yield* quick.attempt([], 'close', fd);
+    }
+  }
+
+  private *replace(bytes: Uint8Array): Steps<void> {
+    const { quick, slow, stats } = this;
+    const bulk = bytes.length > SMALL_BYTES || (stats && stats.size > SMALL_BYTES) ? slow : quick;
+    // One name serves under the lock, so the next save clears what a killed one has left.
+    const draft = `${this.path}.kernlock-draft`;
+    const mode = stats ? 0o600 : (this.newMode ?? 0o666);
+    let fd = yield* quick.attempt(['EEXIST'], 'open', draft, 'wx', mode);
+    if (fd === undefined) {
+      yield* slow.call('unlink', draft);
+      fd = yield* quick.call('open', draft, 'wx', mode);
+    }
+    try {
+      try {
+        yield* bulk.call('writeFile', fd, bytes);
+        const exact = stats ? yield* this.keepOwner(fd, stats) : this.newMode;
+        if (exact !== undefined) yield* quick.attempt(NOT_ALLOWED, 'fchmod', fd, exact);
+        yield* slow.call('fsync', fd);
+      } finally {
+        yield* quick.call('close', fd);
+      }
+      yield* bulk.call('rename', draft, this.path);
+    } catch (error) {
+      yield* quick.attempt([], 'unlink', draft);
+      throw error;
+    }
+  }
+
+  /** Gives the mode for the draft. A group that takes the place of the old one gains nothing. */
+  private *keepOwner(fd: number, { uid, gid, mode }: BigIntStats): Steps<number> {
+    const { quick } = this;
+    const bits = Number(mode) & 0o7777;
+    for (const owner of [Number(uid), -1, undefined]) {
+      const draft = yield* quick.call('fstat', fd, { bigint: true });
+      if (draft.gid === gid && draft.uid === uid) return bits;
+      if (owner === undefined && draft.gid === gid) return bits & 0o777;
+      if (owner !== undefined) yield* quick.attempt(NOT_ALLOWED, 'fchown', fd, owner, Number(gid));
+    }
+    return bits & (0o707 | ((bits & 0o007) << 3));
+  }
+}

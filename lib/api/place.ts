@@ -1,0 +1,42 @@
+import { Queue, type Member } from '../lock';
+import type { Deadline } from '../system';
+
+/** A call's place among tasks of this thread that go one at a time, in order of asking. */
+export class Place implements Member {
+  readonly shared: boolean = false;
+  previous: Member | undefined;
+  next: Member | undefined;
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly deadline: Deadline,
+    private readonly onIdle?: () => void,
+  ) {
+    queue.enter(this);
+  }
+
+  /** In the line of this name, which `lines` keeps for as long as anybody is in it. */
+  static inLine(lines: Map<string, Queue>, name: string, deadline: Deadline): Place {
+    const queue = lines.get(name) ?? new Queue();
+    lines.set(name, queue);
+    return new Place(queue, deadline, () => lines.delete(name));
+  }
+
+  get isFirst(): boolean {
+    return this.queue.hasTurn(this);
+  }
+
+  wake(): void {
+    this.deadline.wake();
+  }
+
+  withdraw(): boolean {
+    return false;
+  }
+
+  /** Call it once. */
+  leave(): void {
+    this.queue.leave(this);
+    if (this.queue.isIdle) this.onIdle?.();
+  }
+}

@@ -1,0 +1,204 @@
+// `slots`: each slot is a lock file. A call tries them in order, and then waits for all at once.
+// Only one task of a thread does that at a time, and the others stand in line behind it.
+import type { LockState } from '../holders';
+import {
+  acquire,
+  awaitOwnThread,
+  deadlockError,
+  examine,
+  heldHere,
+  inTheWay,
+  isWantedHere,
+  lockedError,
+  type Grant,
+  type LockSpec,
+  type OwnLock,
+  type OwnThreadWait,
+  type Queue,
+} from '../lock';
+import {
+  codeOf,
+  Deadline,
+  interleave,
+  letLoopTurn,
+  runAsync,
+  type Holder,
+  type LockError,
+  type Steps,
+} from '../system';
+import { asPart, claimWith, type Claim } from './claim';
+import type { Request } from './options';
+import { Place } from './place';
+import { followLinks } from './real-path';
+
+const lines = new Map<string, Queue>();
+
+/** `file` must not be a link, or each spelling would have slots of its own. */
+export function slotFile(file: string, slot: number): string {
+  return slot === 0 ? file : `${file}.kernlock-slot.${slot}`;
+}
+
+function* slotFiles({ spec, deadline }: Request, count: number): Steps<string[]> {
+  const target = yield* followLinks(deadline, spec.file);
+  return Array.from({ length: count }, (_, slot) => (slot ? slotFile(target, slot) : spec.file));
+}
+
+class SlotSearch implements OwnThreadWait {
+  readonly deadline: Deadline;
+  deadlock: LockError | undefined;
+  private readonly spec: LockSpec;
+  private files: string[] = [];
+  private hasAnnounced: boolean = false;
+
+  constructor(
+    private readonly request: Request,
+    private readonly count: number,
+  ) {
+    this.spec = request.spec;
+    this.deadline = request.deadline;
+  }
+
+  choices(): OwnLock[][] {
+    return this.files.map(heldHere);
+  }
+
+  blockers(): OwnLock[] {
+    return this.choices().flat();
+  }
+
+  *gather(claim: Claim): Steps<'complete' | 'busy'> {
+    const { deadline } = this;
+    const line = `${this.count}:${this.spec.file}`;
+    this.files = yield* slotFiles(this.request, this.count);
+    const mayQueue = !deadline.sync && deadline.timeout > 0;
+    if (!(mayQueue && lines.has(line)) && (yield* this.tryEach(claim))) return 'complete';
+    if (deadline.timeout === 0) return 'busy';
+    if (deadline.at === Infinity) this.deadlock ??= deadlockError(deadline.name);
+    const place = mayQueue ? Place.inLine(lines, line, deadline) : undefined;
+    try {
+      yield* this.announce();
+      if (place && !place.isFirst) {
+        yield* awaitOwnThread(this, () => place.isFirst);
+        deadline.signal?.throwIfAborted();
+        if (yield* this.tryEach(claim)) return 'complete';
+        if (!place.isFirst) return 'busy';
+      }
+      return (yield* this.awaitAny(claim)) ? 'complete' : 'busy';
+    } finally {
+      place?.leave();
+    }
+  }
+
+  *holders(): Steps<Holder[]> {
+    const { deadline } = this;
+    const holders: Holder[] = [];
+    for (const file of this.files) {
+      const isBehindOwnThread = heldHere(file).length > 0;
+      const [found] = yield* inTheWay({
+        spec: { ...this.spec, file },
+        deadline,
+        isBehindOwnThread,
+      });
+      holders.push(...found);
+    }
+    return holders;
+  }
+
+  private *announce(): Steps<void> {
+    const { onWait } = this.spec;
+    if (!onWait || this.hasAnnounced) return;
+    this.hasAnnounced = true;
+    onWait(yield* this.holders());
+  }
+
+  private specOf(file: string): LockSpec {
+    return { ...asPart(this.spec), file, isOneOfMany: true };
+  }
+
+  private *tryEach(claim: Claim): Steps<boolean> {
+    const { name, sync, signal } = this.deadline;
+    for (const [slot, file] of this.files.entries()) {
+      if (isWantedHere(file)) continue;
+      try {
+        const hold = yield* acquire(this.specOf(file), new Deadline(name, sync, 0, signal), true);
+        if (!hold) continue;
+        claim.add(hold);
+        claim.slot = slot;
+        return true;
+      } catch (error) {
+        if (codeOf(error) !== 'EDEADLK') throw error;
+      }
+    }
+    return false;
+  }
+
+  /** It ends only when all the losers have, so that none can be left with a slot. */
+  private *awaitAny(claim: Claim): Steps<boolean> {
+    const { deadline, files } = this;
+    const race = new AbortController();
+    let hasWinner = false;
+    let hopeful = files.length;
+    let failure: { error: unknown } | undefined;
+
+    function* contend(spec: LockSpec, slot: number): Steps<void> {
+      try {
+        const hold = yield* acquire(spec, deadline.alongside(deadline.name, race.signal), true);
+        if (!hold) return;
+        if (race.signal.aborted) return yield* hold.release(deadline.sync, true);
+        hasWinner = true;
+        claim.add(hold);
+        claim.slot = slot;
+      } catch (error) {
+        // A slot that can never free, such as our own wrapper's, leaves the others to wait for.
+        if (race.signal.aborted || (codeOf(error) === 'EDEADLK' && --hopeful > 0)) return;
+        failure = { error };
+      }
+      race.abort(null);
+    }
+
+    deadline.signal?.throwIfAborted();
+    const contenders = files.map((file, slot) => contend(this.specOf(file), slot));
+    if (deadline.sync) {
+      yield* interleave(contenders);
+    } else {
+      let isOver = false;
+      const ended = Promise.all(contenders.map(async (steps) => await runAsync(steps))).then(() => {
+        isOver = true;
+        deadline.wake();
+      });
+      try {
+        yield* awaitOwnThread(this, () => isOver);
+        deadline.signal?.throwIfAborted();
+      } catch (error) {
+        failure = { error };
+        race.abort(null);
+      }
+      if (!isOver) yield ended;
+    }
+    if (failure) throw failure.error;
+    return hasWinner;
+  }
+}
+
+export function* takeSlot(request: Request, count: number, orNull: boolean): Steps<Grant | null> {
+  const { spec, deadline } = request;
+  const search = new SlotSearch(request, count);
+  const grant = yield* claimWith(spec, deadline, (claim) => search.gather(claim));
+  if (grant) return grant;
+  if (!orNull) throw lockedError(deadline, yield* search.holders(), false);
+  yield* letLoopTurn(deadline.sync);
+  return null;
+}
+
+/** The lock counts as locked when no slot is free. */
+export function* inspectSlots(request: Request, count: number): Steps<LockState> {
+  const slots: LockState[] = [];
+  for (const file of yield* slotFiles(request, count)) {
+    slots.push((yield* examine({ ...request.spec, file }, request.deadline)).state);
+  }
+  const answers = new Set(slots.map(({ locked }) => locked));
+  const locked = answers.has(false) ? false : answers.has(null) ? null : true;
+  const holders = slots.flatMap((state) => state.holders);
+  const abandoned = slots.find((state) => state.abandoned)?.abandoned;
+  return { locked, shared: false, holders, ...(abandoned && { abandoned }), slots };
+}
