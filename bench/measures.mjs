@@ -32,36 +32,69 @@ export const places = {
   },
 };
 
-/** One call of an operation of programs/runner.cjs, with nobody else around. */
+async function prepared(entrant, operation, { place = ({ path }) => path, beside, ...parameters }) {
+  const runner = await entrant.runner();
+  const count = parameters.count && entrant.scaled(parameters.count);
+  const path = place(entrant);
+  await beside?.(await entrant.runner(), entrant);
+  await runner.ask('prepare', { ...parameters, operation, count, path });
+  return { runner, count };
+}
+
+/** What another process may do meanwhile. */
+export const neighbours = {
+  holder: (other) => other.ask('keep'),
+  crowd: (count) => (other, entrant) => {
+    mkdirSync(join(entrant.folder, 'crowd'));
+    return other.ask('hold', {
+      path: join(entrant.folder, 'crowd/lock'),
+      count: entrant.scaled(count),
+    });
+  },
+};
+
+/** One call of an operation of programs/runner.cjs, in a loop. */
 export const free =
-  (operation, { place = ({ path }) => path, ms = 40, ...parameters } = {}) =>
+  (operation, { ms = 40, ...parameters } = {}) =>
   async (entrant) => {
-    const runner = await entrant.runner();
-    const count = parameters.count && entrant.scaled(parameters.count);
-    await runner.ask('prepare', { ...parameters, operation, count, path: place(entrant) });
+    const { runner, count } = await prepared(entrant, operation, parameters);
     // Long enough for the JIT compiler, and to create every file.
-    await runner.ask('repeat', { ms: entrant.scaled(200), atLeast: count });
+    await runner.ask('repeat', {
+      ms: entrant.scaled(200),
+      atLeast: operation === 'inTurn' ? count : 0,
+    });
     return () => runner.ask('repeat', { ms: entrant.scaled(ms) });
   };
 
+/** The same, 2 ms after the last, in a process that has never run it in a loop. */
+export const lone =
+  (operation, { calls = 40, ...parameters } = {}) =>
+  async (entrant) => {
+    const { runner } = await prepared(entrant, operation, parameters);
+    return () => runner.ask('alone', { count: entrant.scaled(calls) });
+  };
+
 export const floor =
-  (descriptors) =>
+  (calls) =>
   ({ folder, quick }) => {
     const built = join(folder, 'floor');
     execFileSync('cc', ['-O2', '-o', built, program('floor.c')]);
-    return () => printedNumber(built, [folder, quick ? '5' : '40', descriptors]);
+    return () => printedNumber(built, [folder, quick ? '5' : '40', calls]);
   };
 
 /** `record` is the task that each process does. */
-export const handoff = (record) => async (entrant) => {
+export const handoff = (record, options) => async (entrant) => {
   const runners = await entrant.runners(2);
+  // All slots but one stay taken.
+  const keeper = options?.slots && (await entrant.runner());
+  for (let i = 1; i < options?.slots; i++) await keeper.ask('keep', { options });
   return async () => {
-    const task = { until: now() + 120_000, work: 'sleep' };
+    const task = { until: now() + 200_000, work: 'sleep', options };
     const holds = (await Promise.all(runners.map((runner) => runner.ask(record, task)))).flat();
     holds.sort((a, b) => a.began - b.began);
     return holds.slice(1).flatMap((hold, index) => {
       const previous = holds[index];
-      const wasAsleep = hold.pid !== previous.pid && hold.asked < previous.ended - 500;
+      const wasAsleep = hold.pid !== previous.pid && hold.asked < previous.ended - 3000;
       return wasAsleep ? [hold.began - previous.ended] : [];
     });
   };
@@ -69,7 +102,16 @@ export const handoff = (record) => async (entrant) => {
 
 const contention =
   (sample) =>
-  (processes, { ms = 150, place = ({ path }) => path, warmUpLocks = 0, ...parameters } = {}) =>
+  (
+    processes,
+    {
+      ms = 150,
+      place = ({ path }) => path,
+      warmUpLocks = 0,
+      task: counted = 'count',
+      ...parameters
+    } = {},
+  ) =>
   async (entrant) => {
     const runners = await entrant.runners(entrant.quick ? Math.min(processes, 4) : processes);
     const path = place(entrant);
@@ -80,7 +122,7 @@ const contention =
     return async () => {
       const from = now() + 2000 + processes * 300;
       const task = { ...parameters, path, from, until: from + ms * 1000 };
-      return sample(await Promise.all(runners.map((runner) => runner.ask('count', task))), ms);
+      return sample(await Promise.all(runners.map((runner) => runner.ask(counted, task))), ms);
     };
   };
 
@@ -99,6 +141,21 @@ export async function waitBehindHog(entrant) {
     return holds.map(({ asked, began }) => began - asked);
   };
 }
+
+/** The waits of one process among three of the other kind, each of which holds for 50 ms at a time. */
+export const waitBehindStream = (isReader) => async (entrant) => {
+  const [waiter, ...others] = await entrant.runners(4);
+  return async () => {
+    const until = now() + entrant.scaled(2_500_000);
+    const stream = others.map(async (other, index) => {
+      await sleep(index * 17);
+      await other.ask('count', { from: 0, until, work: 'linger', options: { shared: !isReader } });
+    });
+    const task = { until, work: 'nothing', restMs: 23, options: { shared: isReader } };
+    const [holds] = await Promise.all([waiter.ask('record', task), ...stream]);
+    return holds.map(({ asked, began }) => began - asked);
+  };
+};
 
 export async function killToNextHolder(entrant) {
   const waiter = await entrant.runner();
@@ -137,6 +194,11 @@ const nodeRun = (words) => (entrant) => () => {
 
 export const commandRun = nodeRun(({ path }) => [command, 'run', path, '--', 'true']);
 export const bareRun = nodeRun(() => [program('bare-spawn.cjs')]);
+
+export const listRun = (count) => (entrant) => {
+  for (let i = 1; i < entrant.scaled(count); i++) writeFileSync(`${entrant.path}-${i}.lock`, '');
+  return nodeRun(({ folder }) => [command, 'list', folder])(entrant);
+};
 
 export const queued = (count) => async (entrant) => {
   const runner = await entrant.runner();

@@ -27,20 +27,21 @@ function compare({ entries: [own, ...peers], against, unit }) {
 function comparisonCells(result) {
   const { own, best, ratio, others } = compare(result);
   const format = (figure) => (figure === undefined ? 'none' : units[result.unit ?? 'time'](figure));
-  const named = ({ subject, figure }) => `${subject}: ${format(figure)}`;
+  const named = ({ subject, name = subject, figure }) => `${name}: ${format(figure)}`;
   if (!best) return [result.title, format(own.figure), '', '', ''];
   const verdict = result.asMultiple ? `takes ${times(1 / ratio)}` : `**${times(ratio)}**`;
   return [result.title, format(own.figure), named(best), verdict, others.map(named).join('; ')];
 }
 
-function growthCells({ title, entries: [small, large] }) {
+function growthCells({ title, isWhole, entries: [small, large] }) {
   const cell = ({ size, figure }) => `${units.time(figure)} at ${digits(size)}`;
-  return [title, cell(small), cell(large), times(large.figure / small.figure)];
+  const growth = large.figure / small.figure / (isWhole ? large.size / small.size : 1);
+  return [title, cell(small), cell(large), times(growth)];
 }
 
 export function table({ title, isGrowth }, results) {
   const head = isGrowth
-    ? ['Cost of one', 'Small', 'Ten times that', 'Growth (1× is linear)']
+    ? ['Cost', 'Small', 'Large', 'Growth (1× is linear)']
     : ['Measure', 'kernlock', 'Compared with', 'Ratio', 'Others'];
   const rows = [
     head,

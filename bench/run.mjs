@@ -15,7 +15,11 @@ function refuse(message) {
 }
 
 function installPeers() {
-  const built = ['fs-ext/build/Release/fs_ext.node', 'os-lock/build/Release/addon.node'];
+  const built = [
+    'fs-ext/build/Release/fs_ext.node',
+    'os-lock/build/Release/addon.node',
+    'write-file-atomic',
+  ];
   if (built.every((file) => existsSync(here(`node_modules/${file}`)))) return;
   // Two peers compile on install. Node's own headers save node-gyp a download.
   const prefix = dirname(dirname(process.execPath));

@@ -2,10 +2,11 @@
 // entries named in `against`, or else of all the others. A `chart` label puts it in the chart.
 import * as measure from './measures.mjs';
 
-const { free, places } = measure;
+const { free, lone, neighbours, places } = measure;
 const MKDIR = ['proper-lockfile'];
 const KERNEL = ['fs-ext', 'os-lock', 'fs-native-extensions'];
 const ALL = [...KERNEL, ...MKDIR];
+const ATOMIC = ['proper-lockfile with write-file-atomic'];
 const isLinux = process.platform === 'linux';
 
 const each = (subjects, start) => subjects.map((subject) => ({ subject, start }));
@@ -20,9 +21,29 @@ const labelAmong = (count) => freeWith({ label: 'bench' }, { place: places.among
 const onDescriptor = (call) => free('onDescriptor', { call });
 const rate = { unit: 'rate', rounds: 3 };
 
+const dropIn = (title, timing, options, rest) =>
+  row(
+    `The drop-in, ${title}`,
+    MKDIR,
+    timing('onPath', { call: 'lockAndRelease', options, ms: 100 }),
+    { own: 'drop-in', rounds: 7, ...rest },
+  );
+const TUNED = { realpath: false, retries: 10 };
+const update = (title, bytes, calls) =>
+  row(title, ATOMIC, lone('update', { bytes, calls }), { rounds: 3 });
+const besideFloor = (title, start, calls) => ({
+  title,
+  entries: [
+    { subject: 'kernlock', start },
+    { subject: 'plain C', start: measure.floor(calls) },
+  ],
+  asMultiple: true,
+});
+
 const headline = [
-  row('Free lock, promise interface', ALL, free('withLock', { ms: 70 }), {
-    chart: 'Free lock',
+  row('A lone lock', ALL, lone('withLock'), { chart: 'A lone lock', rounds: 7 }),
+  row('A free lock in a loop', ALL, free('withLock', { ms: 70 }), {
+    chart: 'A free lock in a loop',
     rounds: 7,
   }),
   row('3,000 paths in turn', ALL, free('inTurn', { count: 3000, ms: 70 }), {
@@ -41,10 +62,12 @@ const headline = [
     against: MKDIR,
     rounds: 11,
   }),
-  row("The drop-in's free lock", MKDIR, free('onPath', { call: 'lockByDefault', ms: 100 }), {
-    chart: "The drop-in's free lock",
-    own: 'drop-in',
-    rounds: 7,
+  dropIn('alone', lone, undefined, { chart: 'The drop-in, alone' }),
+  dropIn('in a loop', free),
+  dropIn('alone, with `{ realpath: false, retries: 10 }`', lone, TUNED),
+  dropIn('in a loop, with those options', free, TUNED),
+  row('`updateFile`, 100 bytes', ATOMIC, lone('update', { bytes: 100, calls: 20 }), {
+    chart: 'updateFile',
   }),
   {
     title: '`kernlock run FILE -- true`',
@@ -55,15 +78,13 @@ const headline = [
     asMultiple: true,
     rounds: 21,
   },
-  {
-    title: 'Free lock, beside the floors',
-    entries: [
-      ...each(['kernlock', 'hand-tuned'], free('withLock')),
-      ...(isLinux ? each(['plain C'], measure.floor('reopen')) : []),
-      ...(isLinux ? each(['plain C, descriptors kept open'], measure.floor('keep')) : []),
-    ],
-    against: ['hand-tuned'],
-  },
+];
+
+const floors = [
+  besideFloor('A free lock in a loop', free('withLock'), 'kept'),
+  besideFloor('The same, sync', free('withLockSync'), 'kept'),
+  besideFloor('A lone lock', lone('withLock'), 'lone'),
+  besideFloor('`flockSync` and unlock', onDescriptor('descriptorSync'), 'descriptor'),
 ];
 
 const waiting = [
@@ -80,6 +101,28 @@ const waiting = [
     measure.handoff('recordSync'),
   ),
   row("A waiter's p99 behind a hog", KERNEL, measure.waitBehindHog, { share: 0.99, rounds: 11 }),
+  row("A writer's p99 behind readers", [], measure.waitBehindStream(false), {
+    share: 0.99,
+    rounds: 3,
+  }),
+  row("A reader's p99 behind writers", [], measure.waitBehindStream(true), {
+    share: 0.99,
+    rounds: 3,
+  }),
+  {
+    title: 'Handoff of one of 3 slots, p50',
+    entries: [
+      { subject: 'kernlock', start: measure.handoff('record', { slots: 3 }) },
+      { subject: 'kernlock', name: 'a plain handoff', start: measure.handoff('record') },
+    ],
+    asMultiple: true,
+  },
+  row(
+    '`updateFile` among four processes',
+    ATOMIC,
+    measure.grantRate(4, { task: 'countUpdates', ms: 400 }),
+    rate,
+  ),
   row('Grants among 2 processes', KERNEL, measure.grantRate(2, { ms: 80 }), rate),
   row('Grants among 16 processes', ['fs-ext', 'os-lock'], measure.grantRate(16), rate),
   row('Grants among 64 processes', ['fs-ext'], measure.grantRate(64, { ms: 250 }), rate),
@@ -93,7 +136,27 @@ const waiting = [
 const calls = [
   row('Load by `import`, and first lock', MKDIR, measure.firstImport, { rounds: 11 }),
   row('Free lock, sync', ['fs-ext', 'fs-native-extensions', ...MKDIR], free('withLockSync')),
-  row('One lock in each event-loop turn', KERNEL, free('oncePerTurn')),
+  row('A lone lock, sync', ['fs-ext', 'fs-native-extensions', ...MKDIR], lone('withLockSync')),
+  row('A lone lock with `label`', MKDIR, lone('withLock', { options: { label: 'bench' } })),
+  row(
+    'A lone lock with `createFolder` and `remove`',
+    MKDIR,
+    lone('withLock', { options: { createFolder: true, remove: true }, place: places.missing }),
+  ),
+  row('With `reentrant`', [], freeWith({ reentrant: true })),
+  row(
+    'While another process holds 8,000 nearby',
+    ['fs-ext'],
+    free('withLock', { beside: neighbours.crowd(8000) }),
+    { rounds: 3 },
+  ),
+  row(
+    'A lone `tryLock` that is refused',
+    [],
+    lone('onPath', { call: 'tryLock', beside: neighbours.holder }),
+  ),
+  row('A lone `ELOCKED`', MKDIR, lone('onPath', { call: 'refused', beside: neighbours.holder })),
+  update('`updateFile`, 50 MB', 50e6, 1),
   row('Shared lock', KERNEL, freeWith({ shared: true })),
   row('With `timeout`', [], freeWith({ timeout: 30_000 })),
   row('With `signal`', [], freeWith({ signal: true })),
@@ -115,9 +178,15 @@ const calls = [
   row('`inspect`, 10,000 other files', MKDIR, inspectAmong(10_000)),
 ];
 
-const grown = (title, size, start) => ({
+/** Without `large`, the figure is the cost of one item at ten times the size. With it, of the whole. */
+const grown = (title, size, start, large) => ({
   title,
-  entries: [size, size * 10].map((n) => ({ subject: 'kernlock', size: n, start: start(n) })),
+  isWhole: large !== undefined,
+  entries: [size, large ?? size * 10].map((n) => ({
+    subject: 'kernlock',
+    size: n,
+    start: start(n),
+  })),
   rounds: 3,
 });
 
@@ -127,6 +196,9 @@ const growth = [
   grown('Processes contending: a grant', 3, (count) =>
     measure.timePerGrant(count, { warmUpLocks: 20_000 }),
   ),
+  grown('An array of paths', 2, (count) => free('several', { count, ms: 100 }), 1000),
+  grown('The last free slot', 2, (count) => free('lastSlot', { count }), 1000),
+  grown('`kernlock list`, by lock files', 10, measure.listRun, 10_000),
   grown('Locks held in one folder: taking one', 100, (count) => measure.held(count, 'elapsed')),
   grown('Waits in one folder: ending one', 100, (count) => measure.awaited(count, 'elapsed')),
 ];
@@ -141,6 +213,7 @@ export const sections = {
   headline: { title: 'Headline', rows: headline },
   waiting: { title: 'Waiting and contention', rows: waiting },
   calls: { title: 'Other calls', rows: calls },
-  growth: { title: 'At ten times the size', rows: growth, isGrowth: true },
+  ...(isLinux && { floors: { title: 'Beside the same system calls in C', rows: floors } }),
+  growth: { title: 'At a larger size', rows: growth, isGrowth: true },
   memory: { title: 'Memory', rows: memory },
 };

@@ -1,5 +1,7 @@
-// floor FOLDER MILLISECONDS reopen|keep
-// Prints the microseconds that the system calls of one guarded take and release cost.
+// floor FOLDER MILLISECONDS kept|lone|descriptor
+// Prints the microseconds that kernlock's own system calls cost for one take and release: with the
+// descriptors kept open, 2 ms after the last with nothing open, or on a descriptor. FOLDER's parent
+// serves as the high folder.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,6 +11,9 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+static char folderPath[4096], highPath[4096], path[4200];
+static int file, folder, high;
 
 static int check(int result) {
   if (result >= 0) return result;
@@ -22,38 +27,86 @@ static double now(void) {
   return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
 }
 
-static void guard(int directory, int command, short type) {
-  struct flock range = {.l_type = type, .l_start = 4096, .l_len = 1};
-  check(fcntl(directory, command, &range));
+static int openAndIdentify(const char* name) {
+  struct stat found;
+  int descriptor = check(open(name, O_RDONLY));
+  check(fstat(descriptor, &found));
+  return descriptor;
+}
+
+static void openAll(void) {
+  file = openAndIdentify(path);
+  folder = openAndIdentify(folderPath);
+  for (const char* slash = path; slash; slash = strchr(slash + 1, '/')) {
+    char part[4200];
+    struct statx found;
+    snprintf(part, slash - path + 2, "%s", path);
+    check(statx(AT_FDCWD, part, AT_SYMLINK_NOFOLLOW, STATX_MODE, &found));
+  }
+  high = openAndIdentify(highPath);
+}
+
+static void onBothGuards(int command, short type) {
+  for (int i = 0; i < 2; i++) {
+    struct flock range = {.l_type = type, .l_start = 4096, .l_len = 1};
+    check(fcntl(i ? high : folder, command, &range));
+  }
+}
+
+static void kept(void) {
+  struct stat found;
+  check(flock(file, LOCK_EX | LOCK_NB));
+  check(stat(folderPath, &found));
+  check(fstatat(folder, "lock", &found, AT_SYMLINK_NOFOLLOW));
+  onBothGuards(F_OFD_SETLK, F_RDLCK);
+  onBothGuards(F_OFD_GETLK, F_WRLCK);
+  onBothGuards(F_OFD_SETLK, F_UNLCK);
+  check(flock(file, LOCK_UN));
+}
+
+static void descriptor(void) {
+  for (int i = 0; i < 2; i++) {
+    struct statx found;
+    check(statx(file, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &found));
+    check(flock(file, i ? LOCK_UN : LOCK_EX | LOCK_NB));
+  }
+}
+
+static int compare(const void* one, const void* other) {
+  return *(const double*)one < *(const double*)other ? -1 : 1;
+}
+
+static double medianAlone(void) {
+  double samples[41];
+  for (int i = 0; i < 41; i++) {
+    usleep(2000);
+    double start = now();
+    openAll();
+    kept();
+    close(file);
+    close(folder);
+    close(high);
+    samples[i] = now() - start;
+  }
+  qsort(samples, 41, sizeof *samples, compare);
+  return samples[20];
+}
+
+static double meanInLoop(void (*takeAndRelease)(void), double milliseconds) {
+  openAll();
+  long locks = 0;
+  double start = now();
+  for (; locks % 64 != 0 || now() < start + milliseconds * 1e3; locks++) takeAndRelease();
+  return (now() - start) / locks;
 }
 
 int main(int count, char** words) {
   if (count != 4) return 64;
-  char path[4096];
-  snprintf(path, sizeof path, "%s/lock", words[1]);
-  int reopen = strcmp(words[3], "reopen") == 0, file = -1, directory = -1;
-  struct stat found;
-  long locks = 0;
-  double start = now(), end = start + atof(words[2]) * 1e3;
-  for (; locks % 64 != 0 || now() < end; locks++) {
-    if (file < 0) {
-      file = check(open(path, O_RDONLY | O_CREAT, 0666));
-      check(fstat(file, &found));
-      directory = check(open(words[1], O_RDONLY | O_DIRECTORY));
-      check(fstat(directory, &found));
-    }
-    check(flock(file, LOCK_EX | LOCK_NB));
-    check(stat(words[1], &found));
-    check(fstatat(directory, "lock", &found, AT_SYMLINK_NOFOLLOW));
-    guard(directory, F_OFD_SETLK, F_RDLCK);
-    guard(directory, F_OFD_GETLK, F_WRLCK);
-    guard(directory, F_OFD_SETLK, F_UNLCK);
-    check(flock(file, LOCK_UN));
-    if (reopen) {
-      close(directory);
-      close(file);
-      file = -1;
-    }
-  }
-  printf("%f\n", (now() - start) / locks);
+  snprintf(folderPath, sizeof folderPath, "%s", words[1]);
+  snprintf(highPath, sizeof highPath, "%s", words[1]);
+  *strrchr(highPath, '/') = '\0';
+  snprintf(path, sizeof path, "%s/lock", folderPath);
+  void (*looped)(void) = strcmp(words[3], "kept") == 0 ? kept : descriptor;
+  printf("%f\n",
+         strcmp(words[3], "lone") == 0 ? medianAlone() : meanInLoop(looped, atof(words[2])));
 }

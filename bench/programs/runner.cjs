@@ -9,12 +9,14 @@ const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 
 const numbered = (path, count) => Array.from({ length: count }, (_, i) => `${path}-${i}`);
 const inSignal = (options) =>
   options?.signal ? { ...options, signal: new AbortController().signal } : options;
+const edit = (text) => (text[0] === 'a' ? 'b' : 'a') + text.slice(1);
 let newPaths = 0;
 
 /** What a holder does with the lock. */
 const works = {
   nothing,
-  sleep: () => sleep(3),
+  sleep: () => sleep(5),
+  linger: () => sleep(50),
   compute() {
     for (const end = now() + 200; now() < end;);
   },
@@ -33,9 +35,6 @@ const operations = {
   withLockSync({ path }) {
     return () => subject.withLockSync(path, nothing);
   },
-  oncePerTurn({ path }) {
-    return () => subject.withLock(path, nothing).then(nextTurn);
-  },
   inTurn({ path, count }) {
     const paths = numbered(path, count);
     return (call) => subject.withLock(paths[call % count], nothing);
@@ -43,8 +42,21 @@ const operations = {
   newPath({ path }) {
     return () => subject.withLock(`${path}-${newPaths++}`, nothing);
   },
-  onPath({ path, call }) {
-    return () => subject[call](path);
+  onPath({ path, call, options }) {
+    return () => subject[call](path, options);
+  },
+  several({ path, count }) {
+    const paths = numbered(path, count);
+    return () => subject.withLock(paths, nothing);
+  },
+  /** All but the last are taken. */
+  lastSlot({ path, count }) {
+    for (let i = 1; i < count; i++) subject.lockSync(path, { slots: count });
+    return () => subject.withLock(path, nothing, { slots: count });
+  },
+  update({ path, bytes }) {
+    fs.writeFileSync(path, 'a'.repeat(bytes));
+    return () => subject.updateFile(path, edit);
   },
   onDescriptor({ path, call }) {
     const fd = fs.openSync(path, 'a+');
@@ -100,6 +112,27 @@ const tasks = {
     return (now() - start) / (calls - first);
   },
 
+  /** Microseconds for each of some calls, with a rest before each. */
+  async alone({ count }) {
+    const samples = [];
+    while (samples.length < count) {
+      await sleep(2);
+      const start = now();
+      const result = timed(calls++);
+      if (result) await result;
+      samples.push(now() - start);
+    }
+    return samples;
+  },
+
+  /** Updates that ended between two times. */
+  async countUpdates({ path, from, until }) {
+    await sleep(Math.max(0, (from - now()) / 1000));
+    let updates = -1;
+    for (; now() < until; updates++) await subject.updateFile(path, edit);
+    return updates;
+  },
+
   /** Grants that began between two times. */
   async count({ path, from, until, work = 'nothing', options }) {
     await sleep(Math.max(0, (from - now()) / 1000));
@@ -114,18 +147,22 @@ const tasks = {
     return grants;
   },
 
-  /** The times of each hold, with a millisecond's rest after each. */
-  async record({ path, until, work }) {
+  /** The times of each hold, with a rest after each. */
+  async record({ path, until, work, options, restMs = 1 }) {
     const holds = [];
     do {
       const hold = { pid: process.pid, asked: now(), began: 0, ended: 0 };
-      await subject.withLock(path, async () => {
-        hold.began = now();
-        await works[work]();
-        hold.ended = now();
-      });
+      await subject.withLock(
+        path,
+        async () => {
+          hold.began = now();
+          await works[work]();
+          hold.ended = now();
+        },
+        options,
+      );
       holds.push(hold);
-      await sleep(1);
+      await sleep(restMs);
     } while (now() < until);
     return holds;
   },
@@ -137,7 +174,7 @@ const tasks = {
       const hold = { pid: process.pid, asked: now(), began: 0, ended: 0 };
       subject.withLockSync(path, () => {
         hold.began = now();
-        block(3);
+        block(5);
         hold.ended = now();
       });
       holds.push(hold);
@@ -172,6 +209,8 @@ const tasks = {
     await held.release();
     return now();
   },
+
+  keep: ({ path, options }) => void subject.lockSync(path, options),
 
   /** Gives the time of the grant. */
   enter: ({ path }) => subject.withLock(path, now),

@@ -50,7 +50,9 @@ function aroundDirectory(library) {
         release();
       }
     },
-    lockByDefault: async (path) => (await library.lock(path))(),
+    lockAndRelease: async (path, options) => (await library.lock(path, options))(),
+    refused: (path) => library.lock(path, { realpath: false }).catch(() => {}),
+    lockSync: (path) => library.lockSync(path, { realpath: false, stale: 3_600_000 }),
     inspect: (path) => library.check(path, { realpath: false }),
   };
 }
@@ -63,6 +65,10 @@ module.exports = {
     return {
       withLock: kernlock.withLock,
       withLockSync: kernlock.withLockSync,
+      lockSync: kernlock.lockSync,
+      updateFile: kernlock.updateFile,
+      tryLock: (path) => kernlock.tryLock(path),
+      refused: (path) => kernlock.lock(path, 0).catch(() => {}),
       inspect: (path) => kernlock.inspect(path),
       async descriptor(fd) {
         await kernlock.flock(fd, 'exclusive');
@@ -85,6 +91,16 @@ module.exports = {
 
   'drop-in': () => aroundDirectory(requireFromRoot('kernlock/proper-lockfile')),
   'proper-lockfile': () => aroundDirectory(require('proper-lockfile')),
+
+  'proper-lockfile with write-file-atomic'() {
+    const { withLock } = aroundDirectory(require('proper-lockfile'));
+    const { readFile } = require('node:fs/promises');
+    const write = require('write-file-atomic');
+    return {
+      updateFile: (path, fn) =>
+        withLock(path, async () => write(path, fn(await readFile(path, 'utf8')))),
+    };
+  },
 
   'fs-ext'() {
     const library = require('fs-ext');
@@ -126,22 +142,6 @@ module.exports = {
       rangeSync(fd) {
         waitForLockSync(fd, RANGE.start, RANGE.length);
         unlock(fd, RANGE.start, RANGE.length);
-      },
-    };
-  },
-
-  /** fs-native-extensions with sync calls wherever it needn't wait. A hung mount would freeze it. */
-  'hand-tuned'() {
-    const { tryLock, waitForLock } = require('fs-native-extensions');
-    return {
-      async withLock(path, fn) {
-        const fd = openSync(path, 'a+');
-        try {
-          if (!tryLock(fd)) await waitForLock(fd);
-          return await fn();
-        } finally {
-          closeSync(fd);
-        }
       },
     };
   },
