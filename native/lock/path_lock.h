@@ -51,6 +51,7 @@ class PathLock final : public Lock {
   Status guardNames();
   Status guardName(const char* name);
   Status guardLinkTargets();
+  bool namesThisFile(const char* spelling) const;
   bool isCurrent() const;
   void close();
 

@@ -14,6 +14,13 @@ size_t splitOf(const char* path) {
   return slash ? slash - path + 1 : 0;
 }
 
+Text withLowerCaseName(Text path) {
+  for (size_t i = splitOf(path.data()); i < path.size(); i++) {
+    if (path[i] >= 'A' && path[i] <= 'Z') path[i] += 'a' - 'A';
+  }
+  return path;
+}
+
 // Empty unless the path is a symbolic link.
 Text targetOf(const Text& path) {
   Text target;
@@ -94,17 +101,21 @@ Status PathLock::guardNames() {
   Status status = guardName(path());
   if (status == kOk && anchor_ != 0) status = guard_.addName(path(), anchor_);
 
-  // The volume itself says how it folds names: the first spelling that finds this file stands
-  // for all of them. A probe of a missing file takes the first that is missing too.
+  // The first spelling that the volume takes for this name stands for all of them.
   const char* end = path() + paths_.size();
   for (const char* other = path(); status == kOk && (other += strlen(other) + 1) < end;) {
-    os::Identity found;
-    Status sought = os::identify(other, true, &found);
-    if (file_ == os::kNoFile ? sought != -ENOENT : sought != kOk || !(found == identity_)) continue;
+    if (!namesThisFile(other)) continue;
     status = guardName(other);
     break;
   }
   return status == kOk && isLink_ ? guardLinkTargets() : status;
+}
+
+// A probe of a missing file takes any spelling that is missing too.
+bool PathLock::namesThisFile(const char* spelling) const {
+  os::Identity found;
+  Status sought = os::identify(spelling, true, &found);
+  return file_ == os::kNoFile ? sought == -ENOENT : sought == kOk && found == identity_;
 }
 
 Status PathLock::guardLinkTargets() {
@@ -116,6 +127,10 @@ Status PathLock::guardLinkTargets() {
     name.resize(target[0] == '/' ? 0 : splitOf(name.data()));
     name.insert(name.end(), target.begin(), target.end());
     Status status = guardName(name.data());
+    Text folded = withLowerCaseName(name);
+    if (status == kOk && folded != name && namesThisFile(folded.data())) {
+      status = guardName(folded.data());
+    }
     if (status != kOk) return status;
   }
   return kOk;

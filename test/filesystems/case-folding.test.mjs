@@ -1,6 +1,6 @@
 // Runs in the guest, on the volumes that guest.sh mounts.
 import assert from 'node:assert/strict';
-import { existsSync, unlinkSync } from 'node:fs';
+import { existsSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { inspect, lock, tryLock, withLock } from 'kernlock';
@@ -44,3 +44,15 @@ for (const [volume, folder] of volumes) {
     });
   });
 }
+
+test("ext4 with casefold: a link's target is guarded under another spelling", async () => {
+  const [link, target, other] = ['link', 'Target.Lock', 'TARGET.lock'].map((name) =>
+    join('/run/mounts/casefold/folded', name),
+  );
+  writeFileSync(target, '');
+  symlinkSync(target, link);
+  await withLock(link, async () => {
+    unlinkSync(target);
+    assert.equal(await tryLock(other), null);
+  });
+});
