@@ -12,6 +12,7 @@
         "lock/path_lock_turns.cc",
         "lock/route.cc",
         "lock/waiters.cc",
+        "process/child_exports.cc",
         "process/exports.cc",
         "threads/pool.cc",
         "threads/runner.cc"
@@ -39,6 +40,7 @@
           },
           {
             "sources": [
+              "os/posix/children.cc",
               "os/posix/files.cc",
               "os/posix/locks.cc",
               "os/posix/peers.cc",

@@ -16,6 +16,7 @@ using Call = Napi::CallbackInfo;
 void exportLocks(Napi::Object exports);
 void exportLegacy(Napi::Object exports);
 void exportProcesses(Napi::Object exports);
+void exportChildren(Napi::Object exports);
 
 inline int integer(Napi::Value value) { return value.As<Napi::Number>().Int32Value(); }
 

@@ -1,48 +1,82 @@
-import { constants, fstatSync, lstatSync, readdirSync, type Stats } from 'node:fs';
+import { constants, fstatSync, openSync, readdirSync, readlinkSync } from 'node:fs';
 import type { Hold } from '../lock';
-import { isWindows } from '../system';
+import { isWindows, processCalls, type PipeEnd } from '../system';
 
-function openDescriptors(): [number, Stats][] {
+interface Descriptor {
+  fd: number;
+  /** One of the kinds that an event loop sleeps on. */
+  isQueue: boolean;
+  end: PipeEnd | undefined;
+}
+
+function isQueue(fd: number, mode: number): boolean {
+  // A kqueue shows as a pipe with no permissions.
+  if (mode === constants.S_IFIFO) return true;
+  if ((mode & constants.S_IFMT) !== 0) return false;
+  return process.platform !== 'linux' || /event|io_uring|timer/.test(readlinkSync(`/dev/fd/${fd}`));
+}
+
+function describe(fd: number): Descriptor[] {
+  try {
+    const stats = fstatSync(fd);
+    const end = stats.isFIFO() ? processCalls().describePipe(fd) : undefined;
+    return [{ fd, isQueue: !end && isQueue(fd, stats.mode), end }];
+  } catch {
+    return []; // The listing's own descriptor.
+  }
+}
+
+function openDescriptors(): Descriptor[] {
   try {
     const numbers = readdirSync('/dev/fd').map(Number);
-    return numbers.filter((fd) => fd > 2).flatMap((fd) => statsOf(fd));
+    return numbers.sort((a, b) => a - b).flatMap((fd) => (fd > 2 ? describe(fd) : []));
   } catch {
     return [];
   }
-}
-
-function statsOf(fd: number): [number, Stats][] {
-  try {
-    return [[fd, fstatSync(fd)]];
-  } catch {
-    return [];
-  }
-}
-
-/** On Linux the link to a descriptor has its access mode. */
-function accessOf(fd: number): number {
-  return lstatSync(`/dev/fd/${fd}`).mode & (constants.S_IRUSR | constants.S_IWUSR);
-}
-
-function isPassedPipe({ ino, mode }: Stats, open: [number, Stats][]): boolean {
-  // Elsewhere a pipe's ends can't be paired, so all are passed. A kqueue is a pipe with no mode.
-  if (process.platform !== 'linux') return (mode & 0o777) !== 0;
-  const ends = open.filter(([, other]) => other.ino === ino).map(([fd]) => accessOf(fd));
-  return !ends.includes(constants.S_IRUSR) || !ends.includes(constants.S_IWUSR);
 }
 
 /**
- * What the shell passed beyond the standard streams. Node marks these close-on-exec, like its own,
- * so they are told apart by kind: its own are event queues, and pipes of which it has both ends.
+ * The first descriptor that libuv opens is a queue, so it has none below that. It holds both ends of
+ * each of its pipes: one for each loop, which never blocks, and one that blocks and holds one byte.
+ */
+function ownPipes(open: Descriptor[]): Descriptor[] {
+  const pipes = new Map<bigint, Descriptor[]>();
+  for (const each of open) {
+    if (each.end) pipes.set(each.end.pipe, [...(pipes.get(each.end.pipe) ?? []), each]);
+  }
+  const first = open.find((each) => each.isQueue)?.fd ?? Infinity;
+  const pairs = [...pipes.values()].filter(
+    ([one, other, third]) =>
+      other && !third && one!.fd > first && one!.end!.canWrite !== other.end!.canWrite,
+  );
+  const ofLoops = pairs.filter((pair) => pair.every(({ end }) => !end!.blocks));
+  const mutexes = pairs.filter(
+    (pair) => pair.every(({ end }) => end!.blocks) && pair[0]!.end!.unreadBytes === 1,
+  );
+  // If the caller passed one just like it, a spare pipe harms the job less than a missing one.
+  return [...ofLoops, ...(mutexes.length === 1 ? mutexes : [])].flat();
+}
+
+/**
+ * What the caller passed beyond the standard streams. Node marks some of these close-on-exec, like
+ * its own, so they are told apart by kind. From now on a child gets only those that it is given.
  * Call this before opening anything.
  */
 export function inheritedDescriptors(): number[] {
   const open = isWindows ? [] : openDescriptors();
-  const isPassed = (stats: Stats): boolean =>
-    stats.isFIFO()
-      ? isPassedPipe(stats, open)
-      : stats.isFile() || stats.isDirectory() || stats.isCharacterDevice() || stats.isSocket();
-  return open.filter(([, stats]) => isPassed(stats)).map(([fd]) => fd);
+  const own = new Set(ownPipes(open));
+  const passed = open.filter((each) => !each.isQueue && !own.has(each)).map(({ fd }) => fd);
+  for (const fd of passed) processCalls().closeOnExec(fd);
+  return passed;
+}
+
+/** Leaves descriptors to the job alone, so that a pipe's other end hears when the job closes one. */
+export function letGo(descriptors: number[]): void {
+  for (const fd of isWindows ? [] : descriptors) {
+    processCalls().closeDescriptor(fd);
+    // No file that is opened later may take a standard stream's number.
+    if (fd <= 2) openSync('/dev/null', 'r+');
+  }
 }
 
 /** Whether a number that the user gave is an open file, and not one of Node's own descriptors. */

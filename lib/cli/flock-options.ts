@@ -27,6 +27,7 @@ const FLAGS: FlagTypes = {
   fcntl: { type: 'boolean' },
   start: { type: 'string' },
   length: { type: 'string' },
+  command: { type: 'string', short: 'c' },
   fd: { type: 'string' },
   help: { type: 'boolean', short: 'h' },
   version: { type: 'boolean', short: 'V' },
@@ -43,6 +44,8 @@ export interface FlockOptions {
   /** A path, or a descriptor. */
   target: string | number;
   command: string[];
+  /** Whether the command came from `-c`, and so has the shell for its first word. */
+  usesShell: boolean;
   mode: Mode;
   range: Range;
   timeout: number;
@@ -56,7 +59,7 @@ export interface FlockOptions {
 function inFull(arg: string): string {
   const [, start, value = ''] = /^--([^=]+)(=.*)?$/s.exec(arg) ?? [];
   const names = Object.keys(FLAGS).filter(
-    (name) => name !== 'e' && start && name.startsWith(start),
+    (name) => name !== 'e' && name !== 'command' && start && name.startsWith(start),
   );
   return names.length === 1 ? `--${names[0]}${value}` : arg;
 }
@@ -67,13 +70,19 @@ function seconds(flag: Flag): number {
   throw wrongValue(flag, 'a number of seconds');
 }
 
+/** As util-linux reads a size: a C integer, then perhaps a fraction and a unit such as k, KiB or KB. */
 function bytes(flag: Flag | undefined): bigint {
   if (!flag) return 0n;
-  const [, digits, unit = '', kind] = /^(\d+)(?:([KMGTP])(iB|B)?)?$/.exec(flag.value) ?? [];
-  const size =
-    digits &&
-    BigInt(digits) * (kind === 'B' ? 1000n : 1024n) ** BigInt(unit ? 'KMGTP'.indexOf(unit) + 1 : 0);
-  if (typeof size === 'bigint' && size < 2n ** 63n) return size;
+  const pattern = /^\s*\+?(0x[\da-f]+|0[0-7]*|[1-9]\d*)(?:(?:\.(\d+))?([kmgtpezy])(ib|b)?)?$/i;
+  const [, whole, fraction = '', unit, kind] = pattern.exec(flag.value) ?? [];
+  if (whole !== undefined) {
+    const power = unit ? 'kmgtpezy'.indexOf(unit.toLowerCase()) + 1 : 0;
+    const scale = (kind?.length === 1 ? 1000n : 1024n) ** BigInt(power);
+    const size =
+      BigInt(whole.replace(/^0(?=\d)/, '0o')) * scale +
+      (BigInt(fraction) * scale) / 10n ** BigInt(fraction.length);
+    if (size < 2n ** 63n) return size;
+  }
   throw wrongValue(flag, 'a number of bytes');
 }
 
@@ -82,10 +91,10 @@ function descriptor(text: string): number {
   throw usageError(`bad file descriptor: '${text}'`);
 }
 
-function commandOf(words: string[]): string[] {
-  if (words[0] !== '-c' && words[0] !== '--command') return words;
+function commandOf(words: string[]): Pick<FlockOptions, 'command' | 'usesShell'> {
+  if (words[0] !== '-c' && words[0] !== '--command') return { command: words, usesShell: false };
   if (words.length !== 2) throw usageError(`${words[0]} requires exactly one command argument`);
-  return [process.env.SHELL || '/bin/sh', '-c', words[1]!];
+  return { command: [process.env.SHELL || '/bin/sh', '-c', words[1]!], usesShell: true };
 }
 
 export function parseFlock(args: string[]): FlockOptions {
@@ -100,14 +109,19 @@ export function parseFlock(args: string[]): FlockOptions {
   }
 
   const fd = last('fd');
-  const [first, ...words] = fd ? [fd.value, ...operands] : operands;
+  const script = last('command');
+  if (script && !fd) throw usageError(`${script.typed} goes after the file`);
+  const [first, ...words] = fd
+    ? [fd.value, ...(script ? ['-c', script.value] : []), ...operands]
+    : operands;
+  if (fd && words.length === 0) throw usageError('command not provided');
   if (first === undefined) throw usageError('requires file descriptor, file or directory');
   const wait = last('timeout', 'wait');
   const timeout = wait ? seconds(wait) : Infinity;
   const busyCode = last('conflict-exit-code');
   return {
     target: fd || words.length === 0 ? descriptor(first) : first,
-    command: commandOf(words),
+    ...commandOf(words),
     mode: MODES[last(...Object.keys(MODES))?.name ?? 'exclusive']!,
     range: last('fcntl', 'start', 'length')
       ? { start: bytes(last('start')), length: bytes(last('length')) }

@@ -1,19 +1,10 @@
 // flock(1) from util-linux. It never unlocks: the lock lasts while anyone has its descriptor.
 import { constants, openSync, statSync } from 'node:fs';
-import {
-  codeOf,
-  errnoName,
-  Opening,
-  isWindows,
-  Mode,
-  processCalls,
-  now,
-  printable,
-  WHOLE_FILE,
-} from '../system';
+import { codeOf, Opening, isWindows, Mode, now, printable, WHOLE_FILE } from '../system';
 import { descriptorsOf, inheritedDescriptors, isPassedDescriptor } from './descriptors';
 import { parseFlock, type FlockOptions } from './flock-options';
-import { startFailure, startJob } from './job';
+import { becomeJob, startJob } from './job';
+import { refuseGarbled } from './launch';
 import { Exit, ExitCode, print, speakAs } from './output';
 import { lockNumber, lockPath } from './plain-lock';
 
@@ -21,6 +12,7 @@ const SYSTEM_ERRORS = ['ENOMEM', 'EMFILE', 'ENFILE', 'ENOLCK', 'EAGAIN'];
 
 function exitFor(error: unknown, otherwise: number): Exit {
   const code = codeOf(error) ?? '';
+  if (code === 'EBADF') return new Exit(ExitCode.DataError, (error as Error).message);
   const cannotCreate = code === 'EROFS' || code === 'ENOSPC' ? ExitCode.CannotCreate : otherwise;
   const exitCode = SYSTEM_ERRORS.includes(code) ? ExitCode.SystemError : cannotCreate;
   return new Exit(exitCode, (error as Error).message);
@@ -59,6 +51,7 @@ export async function flock(args: string[]): Promise<number> {
   speakAs('flock');
   const options = parseFlock(args);
   const { command, verbose } = options;
+  refuseGarbled(args, command.length - (options.usesShell ? 1 : 0));
   const inherited = inheritedDescriptors();
   const start = now();
   const held = take(options, inherited);
@@ -75,11 +68,7 @@ export async function flock(args: string[]): Promise<number> {
     ? inherited.filter((fd) => !held.includes(fd))
     : [...inherited, ...held];
   if (options.execs && !isWindows) {
-    const status = processCalls().execute(
-      command.join('\0'),
-      Int32Array.of(0, 1, 2, ...descriptors),
-    );
-    throw new Exit(ExitCode.Unavailable, startFailure(errnoName(status), program).message);
+    throw new Exit(ExitCode.Unavailable, becomeJob(command, { descriptors }).message);
   }
   const { exitCode, failure } = await startJob(command, { descriptors }).ended;
   if (!failure) return exitCode;

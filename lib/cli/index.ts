@@ -2,16 +2,18 @@
 import { printable } from '../system';
 import { flock } from './flock';
 import { HELP } from './help';
+import { refuseGarbled } from './launch';
 import { lockf } from './lockf';
 import { Exit, ExitCode, print, usageError, warn } from './output';
 import { run } from './run';
-import { exit, refuseGarbledArguments, restoreDefault } from './runtime';
+import { exit, restoreDefault } from './runtime';
 import { status } from './status';
 import { version } from './version';
 
 async function dispatch([name, ...args]: string[]): Promise<number> {
   restoreDefault('SIGUSR1'); // Node would open its debugger.
-  refuseGarbledArguments(args);
+  // Those that run a command check all but its words.
+  if (name !== 'run' && name !== 'flock' && name !== 'lockf') refuseGarbled(args);
   switch (name) {
     case 'run':
       return await run(args);

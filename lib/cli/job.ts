@@ -1,13 +1,19 @@
-import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { codeOf, isWindows, quote } from '../system';
+import { become, startChild, type ChildOptions } from './children';
+import { callersVariables, callersWords, nameOf, toBytes } from './launch';
+
+export interface Failure {
+  code: string;
+  message: string;
+}
 
 export interface Ending {
   /** The job's exit code, or 128 + its signal. */
   exitCode: number;
-  signal?: NodeJS.Signals;
+  signal?: string;
   /** Why it never started. */
-  failure?: { code: string; message: string };
+  failure?: Failure;
 }
 
 export interface Job {
@@ -18,41 +24,75 @@ export interface Job {
   kill(signal: NodeJS.Signals): void;
 }
 
-export interface JobOptions {
+export interface JobOptions extends Pick<ChildOptions, 'ignoredSignals' | 'leadsGroup'> {
   /** Passed on under their own numbers. */
   descriptors: number[];
-  env?: NodeJS.ProcessEnv;
-  detached?: boolean;
+  /** Changes to the caller's environment. */
+  variables?: Record<string, string>;
 }
 
-export function startFailure(code: string, program: string): Required<Ending>['failure'] {
+function startFailure(code: string, [program = '']: string[]): Failure {
   const why = code === 'ENOENT' ? 'not found' : code === 'EACCES' ? 'permission denied' : code;
   const hint = isWindows ? '. A batch file, such as npm, needs "cmd /c" before it' : '';
   return { code, message: `can't execute ${quote(program)}: ${why}${hint}` };
 }
 
-/** Starts a command with this process's streams and terminal. No shell sees it. */
-export function startJob([program = '', ...args]: string[], options: JobOptions): Job {
-  const { descriptors, ...rest } = options;
-  const stdio = Array.from({ length: Math.max(2, ...descriptors) + 1 }, (_, fd) =>
-    fd <= 2 || descriptors.includes(fd) ? fd : ('ignore' as const),
-  );
-  const failed = (error: unknown): Ending => {
-    const code = codeOf(error) ?? 'EIO';
-    return { exitCode: code === 'ENOENT' ? 127 : 126, failure: startFailure(code, program) };
+function neverStarted(code: string, command: string[]): Ending {
+  return { exitCode: code === 'ENOENT' ? 127 : 126, failure: startFailure(code, command) };
+}
+
+function noJob(code: string, command: string[]): Job {
+  return {
+    pid: undefined,
+    ended: Promise.resolve(neverStarted(code, command)),
+    kill: (): void => {},
   };
+}
+
+/** A real-time signal has only its number. */
+export function signalName(signal: number): string {
+  return (
+    Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? `SIG${signal}`
+  );
+}
+
+function toChild(command: string[], { variables = {}, ...rest }: JobOptions): ChildOptions {
+  const kept = callersVariables().filter((entry) => !Object.hasOwn(variables, nameOf(entry)));
+  const added = Object.entries(variables).map(([name, value]) => toBytes(`${name}=${value}`));
+  return { ...rest, words: callersWords(command), variables: [...kept, ...added] };
+}
+
+function startOnWindows(command: string[], { variables }: JobOptions): Job {
+  const { spawn } = require('node:child_process') as typeof import('node:child_process');
   try {
-    const child = spawn(program, args, { ...rest, stdio });
+    const env = { ...process.env, ...variables };
+    const child = spawn(command[0]!, command.slice(1), { env, stdio: 'inherit' });
     const ended = new Promise<Ending>((resolve) => {
-      child.on('error', (error) => child.pid === undefined && resolve(failed(error)));
-      child.on('exit', (code, signal) =>
-        resolve(
-          signal ? { exitCode: 128 + constants.signals[signal], signal } : { exitCode: code ?? 1 },
-        ),
+      child.on(
+        'error',
+        (error) =>
+          child.pid === undefined && resolve(neverStarted(codeOf(error) ?? 'EIO', command)),
       );
+      child.on('exit', (code) => resolve({ exitCode: code ?? 1 }));
     });
     return { pid: child.pid, ended, kill: (signal): void => void child.kill(signal) };
   } catch (error) {
-    return { pid: undefined, ended: Promise.resolve(failed(error)), kill: (): void => {} };
+    return noJob(codeOf(error) ?? 'EIO', command);
   }
+}
+
+/** Starts a command with this process's streams and terminal. No shell interprets its words. */
+export function startJob(command: string[], options: JobOptions): Job {
+  if (isWindows) return startOnWindows(command, options);
+  const child = startChild(toChild(command, options));
+  if (typeof child === 'string') return noJob(child, command);
+  const ended = child.ended.then(({ exitCode, signal }) =>
+    signal === 0 ? { exitCode } : { exitCode: 128 + signal, signal: signalName(signal) },
+  );
+  return { ...child, ended };
+}
+
+/** Replaces this process with the command. Returns only on failure. Not for Windows. */
+export function becomeJob(command: string[], options: JobOptions): Failure {
+  return startFailure(become(toChild(command, options)), command);
 }

@@ -2,9 +2,10 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import type { Hold } from '../lock';
 import { codeOf, Opening, isWindows, LockError, Mode, runSync, WHOLE_FILE } from '../system';
-import { inheritedDescriptors, isPassedDescriptor } from './descriptors';
+import { inheritedDescriptors, isPassedDescriptor, letGo } from './descriptors';
 import { leadingFlags, withoutDashes, wrongValue, type FlagTypes } from './flags';
 import { startJob } from './job';
+import { refuseGarbled } from './launch';
 import { Exit, ExitCode, speakAs, usageError, warn } from './output';
 import { lockNumber, lockPath } from './plain-lock';
 import { dieOf } from './runtime';
@@ -43,7 +44,7 @@ function parseLockf(args: string[]): LockfOptions {
   };
 }
 
-/** Undefined for a descriptor's lock, which outlives this process. */
+/** Undefined for a descriptor's lock, which outlives this process if there is no command. */
 function take({ file, fd, timeout, has }: LockfOptions, inherited: number[]): Hold | undefined {
   if (fd !== undefined && !isPassedDescriptor(fd, inherited)) {
     throw new Exit(ExitCode.CannotCreate, `cannot open ${file}: Bad file descriptor`);
@@ -64,7 +65,8 @@ function take({ file, fd, timeout, has }: LockfOptions, inherited: number[]): Ho
 }
 
 /** The file goes while it is still locked, except on Windows, where an open one can't. */
-function release({ file, has }: LockfOptions, hold: Hold | undefined): void {
+function release({ file, fd, has }: LockfOptions, hold: Hold | undefined): void {
+  if (fd !== undefined) lockNumber(fd, 0, Mode.Unlock, WHOLE_FILE);
   if (!hold) return;
   if (isWindows) runSync(hold.release(true));
   try {
@@ -79,6 +81,7 @@ export async function lockf(args: string[]): Promise<number> {
   speakAs('lockf');
   const options = parseLockf(args);
   const { file, command, has } = options;
+  refuseGarbled(args, command.length);
   const inherited = inheritedDescriptors();
   const hold = take(options, inherited);
   if (command.length === 0) return 0;
@@ -95,6 +98,7 @@ export async function lockf(args: string[]): Promise<number> {
   } catch (error) {
     warn(`can't write the pid: ${codeOf(error)}`);
   }
+  if (job.pid !== undefined) letGo([0, 1, 2].filter((fd) => fd !== options.fd));
 
   const { exitCode, signal, failure } = await job.ended;
   release(options, hold);

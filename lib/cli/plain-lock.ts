@@ -2,6 +2,7 @@
 import { acquire, type Hold } from '../lock';
 import { Deadline, lockDescriptor, Mode, runSync, type Range } from '../system';
 import { toRequest } from '../api/options';
+import { reachable } from './launch';
 
 /** Null if it stayed busy. */
 export function lockPath(
@@ -10,7 +11,7 @@ export function lockPath(
   shared: boolean,
   opening: number,
 ): Hold | null {
-  const { spec, deadline } = toRequest(file, { timeout, shared }, true);
+  const { spec, deadline } = toRequest(reachable(file), { timeout, shared }, true);
   return runSync(acquire({ ...spec, opening, ignoresWrappers: true }, deadline, true));
 }
 

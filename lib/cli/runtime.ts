@@ -1,20 +1,10 @@
 // Undoes the habits of Node that a wrapper must not have.
-import { isUtf8 } from 'node:buffer';
-import { closeSync, readFileSync } from 'node:fs';
+import { closeSync } from 'node:fs';
 import { isWindows } from '../system';
-import { usageError } from './output';
 
 /** A signal gets the system's default action when its last listener goes. */
 export function restoreDefault(signal: NodeJS.Signals): void {
   if (!isWindows) process.on(signal, () => {}).removeAllListeners(signal);
-}
-
-/** Node replaces bytes that are not UTF-8, so the lock or the job would get another file's name. */
-export function refuseGarbledArguments(args: string[]): void {
-  const garbled = args.find((arg) => arg.includes('\ufffd'));
-  if (garbled === undefined || process.platform !== 'linux') return;
-  if (isUtf8(readFileSync('/proc/self/cmdline'))) return;
-  throw usageError(`'${garbled}' is not UTF-8. Rename it, or name it inside a script`);
 }
 
 /**

@@ -10,8 +10,38 @@ export function isAlive(pid: number): boolean {
   }
 }
 
+export interface Program {
+  words: Uint8Array;
+  variables: Uint8Array;
+  descriptors: Int32Array;
+  ignoredSignals: Int32Array;
+  streams: number;
+  leadsGroup: boolean;
+}
+
+export interface PipeEnd {
+  pipe: bigint;
+  canWrite: boolean;
+  blocks: boolean;
+  unreadBytes: number;
+}
+
+/** Missing on Windows. native/process/children.h explains them. */
+interface ChildCalls {
+  execute(program: Program): Status;
+  startChild(program: Program): number;
+  reapChild(): [pid: number, exitCode: number, signal: number] | [];
+  openPipe(): [read: number, write: number] | [];
+  closeDescriptor(fd: number): void;
+  closeOnExec(fd: number): void;
+  describePipe(fd: number): PipeEnd | undefined;
+  isInForeground(fd: number): boolean;
+  environment(): Buffer;
+  launchRecord(pid: number): Buffer;
+}
+
 /** What only the command needs. native/process/processes.h explains them. */
-export interface ProcessCalls {
+export interface ProcessCalls extends ChildCalls {
   listProcesses(
     only: number,
   ): [
@@ -24,8 +54,5 @@ export interface ProcessCalls {
   ][];
   keepDescendants(keep: boolean): Status;
   keptDescendants(): number[];
-  reapOrphans(own: Int32Array): void;
   processGroup(pid: number): number;
-  /** `words` are joined by NUL. */
-  execute(words: string, descriptors: Int32Array): Status;
 }

@@ -6,11 +6,6 @@
 namespace kernlock {
 namespace {
 
-std::vector<int> integers(Napi::Value value) {
-  Napi::Int32Array array = value.As<Napi::Int32Array>();
-  return {array.Data(), array.Data() + array.ElementLength()};
-}
-
 Napi::Value listProcesses(const Call& call) {
   Napi::Array rows = Napi::Array::New(call.Env());
   for (const os::ProcessRow& row : os::listProcesses(integer(call[0]))) {
@@ -27,20 +22,8 @@ Napi::Value keepDescendants(const Call& call) {
 
 Napi::Value keptDescendants(const Call& call) { return toArray(call.Env(), os::keptDescendants()); }
 
-void reapOrphans(const Call& call) { os::reapOrphans(integers(call[0])); }
-
 Napi::Value processGroup(const Call& call) {
   return number(call, os::processGroup(integer(call[0])));
-}
-
-Napi::Value execute(const Call& call) {
-  Text words = text(call[0]);
-  std::vector<char*> arguments = {words.data()};
-  for (size_t i = 0; i + 1 < words.size(); i++) {
-    if (words[i] == '\0') arguments.push_back(&words[i + 1]);
-  }
-  arguments.push_back(nullptr);
-  return number(call, os::execute(arguments.data(), integers(call[1])));
 }
 
 }  // namespace
@@ -49,9 +32,8 @@ void exportProcesses(Napi::Object exports) {
   KERNLOCK_EXPORT(listProcesses, nullptr);
   KERNLOCK_EXPORT(keepDescendants, nullptr);
   KERNLOCK_EXPORT(keptDescendants, nullptr);
-  KERNLOCK_EXPORT(reapOrphans, nullptr);
   KERNLOCK_EXPORT(processGroup, nullptr);
-  KERNLOCK_EXPORT(execute, nullptr);
+  exportChildren(exports);
 }
 
 }  // namespace kernlock

@@ -22,10 +22,6 @@ std::vector<ProcessRow> listProcesses(int only);
 Status keepDescendants(bool keep);
 // The kept processes, where the system lists them (Windows).
 std::vector<int> keptDescendants();
-// Collects ended orphans that this process adopted. `own` are children that Node waits for.
-void reapOrphans(const std::vector<int>& own);
 int processGroup(int pid);
-// Replaces this process, leaving `descriptors` open. Returns only on failure.
-Status execute(char* const* arguments, const std::vector<int>& descriptors);
 
 }  // namespace kernlock::os

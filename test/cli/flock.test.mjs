@@ -23,6 +23,8 @@ const SCENARIOS = [
   ['$FLOCK f -c "echo a; echo b"', 'a\nb\n', 0],
   ['SHELL=/bin/echo $FLOCK f --command text', '-c text\n', 0],
   ['$FLOCK f -c "echo a" extra', '', 64],
+  ['$FLOCK -c true f', '', 64],
+  ['echo "echo ran" >s; chmod +x s; $FLOCK f ./s; $FLOCK -F f ./s', 'ran\nran\n', 0],
   ['$FLOCK f no-such-program', '', 69],
   ['$FLOCK f ./f', '', 69],
   ['$FLOCK none/f true', '', 66],
@@ -143,6 +145,11 @@ describe(
       ['--start=5 --length=6 -s', 1],
       ['', 0],
       ['--start x', 64],
+      ['--start 1k', 0],
+      ['--length 0.5KB', 1],
+      ['--start 0x13', 1],
+      ['--start 023', 1],
+      ['--start 8E', 64],
     ]) {
       test(`"${options}" against bytes 10 to 19 exits ${code}`, async (t) => {
         const path = lockPath(t);
@@ -155,6 +162,18 @@ describe(
           'true',
         ]);
         assert.equal(result.code, code, result.stderr);
+      });
+    }
+
+    for (const [script, output, exitCode] of [
+      ["kernlock flock --fd 9 -c 'echo hi' 9>f", 'hi\n', 0],
+      ['kernlock flock --fd 9 9>f', '', 64],
+      ['kernlock flock --fcntl . true', '', 65],
+      ['kernlock flock --fcntl -s . true', '', 0],
+    ]) {
+      test(script, async (t) => {
+        const { code, stdout } = await finished(['sh', '-c', script], shellIn(project(t)));
+        assert.deepEqual([stdout, code], [output, exitCode]);
       });
     }
 

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { clang, darwinFlags } from './compiler.mjs';
 
 const HEADERS = `dlfcn errno fcntl libproc mach-o/loader mach-o/nlist pthread signal stdio sys/file
-  sys/mman sys/mount sys/proc sys/stat sys/wait time unistd`.split(/\s+/);
+  sys/mman sys/mount sys/proc sys/stat sys/sysctl sys/wait time unistd`.split(/\s+/);
 
 /** Has the compiler work out each C expression of `{ name: expression }`. */
 function evaluate(expressions, folder) {

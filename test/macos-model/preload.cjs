@@ -1,6 +1,5 @@
 // Runs first in every process and Worker, from the built model's folder. It makes Node say that it
 // is on macOS, and hands any Mach-O addon to the model's loader.
-const childProcess = require('node:child_process');
 const { closeSync, openSync, readSync } = require('node:fs');
 const Module = require('node:module');
 const { constants } = require('node:os');
@@ -40,11 +39,15 @@ util.getSystemErrorName = (status) => {
   return linuxErrorName(name ? -linuxErrno[name] : status);
 };
 
-// The `comm` of macOS's ps is the program as it was named. On Linux that is the start of `args`.
-const { execFileSync } = childProcess;
-childProcess.execFileSync = (program, ...rest) => {
-  if (program === '/bin/ps') rest[0] = rest[0].map((word) => (word === 'comm=' ? 'args=' : word));
-  return execFileSync(program, ...rest);
+// So it does the number of a signal that ended a child. These differ from Linux's.
+constants.signals = {
+  ...constants.signals,
+  SIGBUS: 10,
+  SIGSYS: 12,
+  SIGUSR1: 30,
+  SIGUSR2: 31,
+  SIGPWR: 29,
+  SIGSTKFLT: 7,
 };
 
 function isMachO(path) {

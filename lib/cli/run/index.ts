@@ -12,9 +12,10 @@ import {
 import { announceWrapper, describeHolders } from '../../holders';
 import { toRequest } from '../../api/options';
 import { Descendants } from './descendants';
-import { descriptorsOf, inheritedDescriptors } from '../descriptors';
+import { descriptorsOf, inheritedDescriptors, letGo } from '../descriptors';
 import { startJob, type Job } from '../job';
-import { appendLog, type Outcome } from './log';
+import { reachable } from '../launch';
+import { appendLog, leadsToLog, type Outcome } from './log';
 import { ExitCode, warn } from '../output';
 import { parseRun, type RunOptions } from './options';
 import { dieOf } from '../runtime';
@@ -28,11 +29,11 @@ const since = (start: number): number => Math.round(now() - start);
 async function take(options: RunOptions): Promise<[LockSpec, Hold]> {
   let stopShowing: (() => void) | undefined;
   const onWait = (holders: Holder[]): void => {
-    stopShowing = showWait(options.file, holders);
+    stopShowing = showWait([options.file], holders);
   };
   try {
     const { spec, deadline } = toRequest(
-      options.file,
+      reachable(options.file),
       options.quiet ? options.lock : { ...options.lock, onWait },
       false,
     );
@@ -47,7 +48,12 @@ function refuse(options: RunOptions, error: unknown, waitedMs: number): number {
   const { code, holders } = error;
   if (code !== 'ELOCKED' && code !== 'ESTOPPED') {
     warn(error.message);
-    appendLog(options, { status: 'failed', exitCode: ExitCode.CannotCreate, waitedMs });
+    appendLog(options, {
+      status: 'failed',
+      exitCode: ExitCode.CannotCreate,
+      error: code,
+      waitedMs,
+    });
     return ExitCode.CannotCreate;
   }
   if (!options.quiet) warn(`skipped: ${error.message}`);
@@ -86,25 +92,29 @@ async function supervise(
   const KERNLOCK_HELD = runSync(
     announceWrapper(new Deadline(options.file, true), hold.lock, spec.file, spec.shared),
   );
-  const relay = new SignalRelay();
+  const relay = new SignalRelay(options.ignoredSignals);
   // On Windows the job can't inherit the lock, so it must not outlive this process.
   const descendants =
     options.killsLeftovers || options.maxRuntimeMs < Infinity || isWindows
-      ? new Descendants(relay)
+      ? new Descendants(relay, KERNLOCK_HELD)
       : undefined;
 
   const start = now();
   const job = startJob(options.command, {
     descriptors: [...inherited, ...descriptorsOf(hold)],
-    env: { ...process.env, KERNLOCK_HELD },
-    detached: descendants?.needsOwnGroup ?? false,
+    variables: { KERNLOCK_HELD },
+    ignoredSignals: relay.ignoredSignals,
+    leadsGroup: descendants?.needsOwnGroup,
   });
   relay.follow(job);
+  letGo([0, 1, ...inherited].filter((fd) => !leadsToLog(options, fd)));
   if (job.pid !== undefined) await nameJob(hold, job.pid);
 
   const isOverdue = await outlasts(job, options.maxRuntimeMs);
   if (isOverdue) warn('the job has reached --max-runtime; ending it');
-  if (isOverdue || options.killsLeftovers) await descendants?.end(options.killAfterMs);
+  if (isOverdue) await descendants?.end(options.killAfterMs);
+  const killed =
+    options.killsLeftovers && !isOverdue ? await descendants?.endLeftovers(options.killAfterMs) : 0;
   const { exitCode, signal, failure } = await job.ended;
   if (failure) warn(failure.message);
   if (isWindows) processCalls().keepDescendants(false);
@@ -113,12 +123,14 @@ async function supervise(
     pid: job.pid,
     exitCode: isOverdue ? ExitCode.TimedOut : exitCode,
     signal,
+    killed: killed || undefined,
     ranMs: since(start),
   };
 }
 
 export async function run(args: string[]): Promise<number> {
   const options = parseRun(args);
+  for (const signal of options.ignoredSignals) process.on(signal, () => {});
   const inherited = inheritedDescriptors();
   const start = now();
   let spec: LockSpec;

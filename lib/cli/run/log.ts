@@ -1,4 +1,4 @@
-import { closeSync, openSync, writeSync } from 'node:fs';
+import { closeSync, fstatSync, openSync, statSync, writeSync } from 'node:fs';
 import { codeOf, printable, quote, type Holder } from '../../system';
 import { warn } from '../output';
 import type { RunOptions } from './options';
@@ -9,6 +9,10 @@ export interface Outcome {
   pid?: number | undefined;
   exitCode?: number;
   signal?: string | undefined;
+  /** The code of a lock that failed. */
+  error?: string;
+  slot?: number | undefined;
+  killed?: number | undefined;
   waitedMs: number;
   ranMs?: number;
   holders?: Holder[] | undefined;
@@ -28,5 +32,16 @@ export function appendLog({ log, file, lock }: RunOptions, outcome: Outcome): vo
     if (written < line.length) warn(`can't write the log ${quote(log)}: the disk is full`);
   } catch (error) {
     warn(`can't write the log ${quote(log)}: ${codeOf(error)}`);
+  }
+}
+
+/** Whether the log is reached through this descriptor, as /dev/stdout is. */
+export function leadsToLog({ log }: RunOptions, fd: number): boolean {
+  try {
+    if (log === undefined) return false;
+    const [file, open] = [statSync(log), fstatSync(fd)];
+    return file.ino === open.ino;
+  } catch {
+    return false;
   }
 }

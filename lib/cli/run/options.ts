@@ -1,7 +1,15 @@
 import { basename } from 'node:path';
 import type { LockOptions } from '../../api/types';
-import { duration, exitCode, flagsAroundFile, wrongValue, type FlagTypes } from '../flags';
+import {
+  duration,
+  exitCode,
+  flagsAroundFile,
+  wrongValue,
+  type Flag,
+  type FlagTypes,
+} from '../flags';
 import { HELP } from '../help';
+import { reachable, refuseGarbled } from '../launch';
 import { Exit, ExitCode, print, usageError } from '../output';
 
 const FLAGS: FlagTypes = {
@@ -16,6 +24,7 @@ const FLAGS: FlagTypes = {
   'max-runtime': { type: 'string' },
   'kill-after': { type: 'string' },
   'kill-leftovers': { type: 'boolean' },
+  'ignore-signal': { type: 'string' },
   log: { type: 'string' },
   quiet: { type: 'boolean' },
   help: { type: 'boolean', short: 'h' },
@@ -34,13 +43,26 @@ export interface RunOptions {
   maxRuntimeMs: number;
   killAfterMs: number;
   killsLeftovers: boolean;
+  ignoredSignals: NodeJS.Signals[];
   log: string | undefined;
   quiet: boolean;
+}
+
+const IGNORABLE = ['HUP', 'INT', 'QUIT', 'TERM', 'PIPE', 'ALRM', 'USR1', 'USR2', 'TSTP', 'XFSZ'];
+
+function signals(flag: Flag | undefined): NodeJS.Signals[] {
+  if (!flag) return [];
+  const names = flag.value.split(',').map((name) => name.trim().toUpperCase().replace(/^SIG/, ''));
+  if (names.some((name) => !IGNORABLE.includes(name))) {
+    throw wrongValue(flag, `some of ${IGNORABLE.join(',')}`);
+  }
+  return names.map((name) => `SIG${name}` as NodeJS.Signals);
 }
 
 export function parseRun(args: string[]): RunOptions {
   const [flags, file, [dashes, ...command]] = flagsAroundFile(args, FLAGS);
   if (flags.has('help')) throw new Exit(print(HELP));
+  refuseGarbled(args, command.length);
   if (!file) throw usageError('run needs a FILE to lock');
   if (dashes !== undefined && dashes !== '--') {
     throw usageError(`run needs -- between FILE and COMMAND; got '${dashes}'`);
@@ -68,6 +90,7 @@ export function parseRun(args: string[]): RunOptions {
   if (milliseconds('max-runtime', Infinity) === 0) {
     throw wrongValue(flags.get('max-runtime')!, 'a duration above 0');
   }
+  const stopFile = flags.get('stop-file')?.value;
   const skipCode = flags.get('skip-code');
   return {
     file,
@@ -76,13 +99,14 @@ export function parseRun(args: string[]): RunOptions {
       timeout: milliseconds('timeout', flags.has('no-wait') ? 0 : Infinity),
       shared: flags.has('shared'),
       label: label?.value ?? (basename(command[0]) || command[0]).slice(0, 255),
-      stopFile: flags.get('stop-file')?.value,
+      stopFile: stopFile && reachable(stopFile),
       legacyMkdir: flags.has('legacy-mkdir') && { staleMs: milliseconds('stale', Infinity) },
     },
     skipCode: skipCode ? exitCode(skipCode) : ExitCode.Busy,
     maxRuntimeMs: milliseconds('max-runtime', Infinity),
     killAfterMs: milliseconds('kill-after', 10_000),
     killsLeftovers: flags.has('kill-leftovers'),
+    ignoredSignals: signals(flags.get('ignore-signal')),
     log: flags.get('log')?.value,
     quiet: flags.has('quiet'),
   };

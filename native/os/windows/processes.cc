@@ -75,10 +75,6 @@ std::vector<int> keptDescendants() {
   return pids;
 }
 
-void reapOrphans(const std::vector<int>&) {}
-
 int processGroup(int) { return -1; }
-
-Status execute(char* const*, const std::vector<int>&) { return -ENOSYS; }
 
 }  // namespace kernlock::os

@@ -8,7 +8,7 @@ import { lockPath } from '../../support/files.mjs';
 import { isFree } from '../../support/locks.mjs';
 import { root } from '../../support/paths.mjs';
 import { isRunning, nextPid } from '../../support/processes.mjs';
-import { unlessLinux, unlessPosix } from '../../support/skips.mjs';
+import { unlessInstalled, unlessLinux, unlessPosix } from '../../support/skips.mjs';
 import { until } from '../../support/until.mjs';
 
 const suite = { skip: unlessPosix, concurrency: 4 };
@@ -66,7 +66,42 @@ describe('the job inherits the lock', suite, () => {
   });
 });
 
-describe('--kill-leftovers', { ...suite, skip: unlessLinux }, () => {
+describe('--kill-leftovers', { ...suite, skip: unlessInstalled('setsid') }, () => {
+  test("lets a filter finish the job's output", async (t) => {
+    const path = lockPath(t);
+    const job = shell('seq 50 | (sleep 0.3; cat) &');
+    const { stdout, stderr } = await cli([
+      'run',
+      '--kill-leftovers',
+      '--log',
+      `${path}.log`,
+      path,
+      '--',
+      ...job,
+    ]);
+    assert.deepEqual(
+      [stdout.split('\n').length, stderr, logLines(`${path}.log`)[0].killed],
+      [51, '', undefined],
+    );
+  });
+
+  test('says what it ended, and logs how many', async (t) => {
+    const path = lockPath(t);
+    const job = shell('sleep 600 & sleep 600 & echo $!');
+    const { stdout, stderr } = await cli([
+      'run',
+      '--kill-leftovers',
+      '--log',
+      `${path}.log`,
+      path,
+      '--',
+      ...job,
+    ]);
+    assert.ok(stderr.includes(`'sleep' (pid ${stdout.trim()})`), stderr);
+    const [{ status, killed }] = logLines(`${path}.log`);
+    assert.deepEqual([status, killed], ['ok', 2]);
+  });
+
   test('frees the lock only once the browser has ended', async (t) => {
     const path = lockPath(t);
     const wrapper = await runningJob(

@@ -57,22 +57,6 @@ describe('the job', suite, () => {
     },
   );
 
-  test('never gets a garbled argument', { skip: unlessLinux }, async (t) => {
-    const script = '"$@" "$(printf "caf\\351")"; echo $?; "$@" "\ufffd"';
-    const { stdout } = await finished([
-      'sh',
-      '-c',
-      script,
-      'sh',
-      ...KERNLOCK,
-      'run',
-      lockPath(t),
-      '--',
-      'echo',
-    ]);
-    assert.equal(stdout, '64\n\ufffd\n');
-  });
-
   test('is named in the record by its base name, never its arguments', async (t) => {
     const path = lockPath(t);
     const wrapper = await runningJob(t, [path], ['/bin/sh', '-c', 'echo $$; read hunter2']);

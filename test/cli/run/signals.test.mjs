@@ -118,6 +118,26 @@ describe(
       assert.equal(await running.line(), '-echo');
     });
 
+    test(
+      'a wait in the background counts nothing',
+      { skip: unlessInstalled('bash') },
+      async (t) => {
+        const path = lockPath(t);
+        const held = await lock(path);
+        const script = 'set -m; "$@" --timeout 1.5 -- true & wait; echo over';
+        const running = started(
+          t,
+          onTerminal(['bash', '-c', script, 'bash', ...KERNLOCK, 'run', path]),
+        );
+        let screen = '';
+        running.child.stdout.on('data', (data) => (screen += data));
+        await until(() => screen.includes('over'));
+        assert.match(screen, /waiting for/);
+        assert.doesNotMatch(screen, /kernlock: waited/);
+        await held.release();
+      },
+    );
+
     test('a wait shows how long it has lasted, and Ctrl-C ends it', async (t) => {
       const path = lockPath(t);
       const held = await lock(path, { label: 'backup' });

@@ -1,5 +1,7 @@
 // libproc's view of other processes, read from /proc. Its calls give 0, not -1, when they fail.
 #include <dirent.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -176,7 +178,56 @@ int listAllPids(void* buffer, int size) {
   return copyOut(pids, buffer, size) / sizeof(int);
 }
 
+struct PipeInfo {
+  char before[24 + 88];  // A proc_fileinfo, and a vinfo_stat up to its size.
+  int64_t size;
+  char after[40];
+  uint64_t handle, peerHandle;
+  int32_t status, reserved;
+};
+static_assert(sizeof(PipeInfo) == DARWIN_SIZEOF(pipe_fdinfo));
+
+// fill_pipeinfo. Each end of a pipe has a handle of its own. A named FIFO is a vnode.
+int descriptorInfo(int pid, int descriptor, int flavour, void* buffer, int size) {
+  if (pid != getpid() || flavour != DARWIN(PROC_PIDFDPIPEINFO)) {
+    unmodelled("proc_pidfdinfo flavour %d of process %d", flavour, pid);
+  }
+  char target[8] = {};
+  std::string link = "/proc/self/fd/" + std::to_string(descriptor);
+  struct stat facts;
+  int unread;
+  if (readlink(link.c_str(), target, 5) < 0 || strcmp(target, "pipe:") != 0 ||
+      fstat(descriptor, &facts) < 0 || ioctl(descriptor, FIONREAD, &unread) < 0) {
+    return failWithZero(EBADF);
+  }
+  uint64_t handle = facts.st_ino * 2 + ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY);
+  return copyOut(std::vector{PipeInfo{{}, unread, {}, handle, handle ^ 1, 0, 0}}, buffer, size);
+}
+
+// sysctl_procargsx: the count of words, the program's path, padding, the words, the variables, and
+// then strings for dyld, which here follow with no padding, as they do one time in eight.
+int systemValue(int* name, unsigned length, void* buffer, size_t* size, void* newValue, size_t) {
+  if (newValue || !buffer || name[0] != DARWIN(CTL_KERN)) unmodelled("this use of sysctl");
+  auto bytesOf = [](int number) { return std::string(reinterpret_cast<char*>(&number), 4); };
+  std::string value = bytesOf(1 << 20);
+  if (length == 3 && name[1] == DARWIN(KERN_PROCARGS2)) {
+    std::string words = readText(folderOf(name[2]) + "/cmdline");
+    std::ifstream variables(folderOf(name[2]) + "/environ");
+    if (words.empty() || !variables) return fail(EINVAL);
+    value = bytesOf(std::count(words.begin(), words.end(), '\0')) + "/program" +
+            std::string(3, '\0') + words + readText(folderOf(name[2]) + "/environ") +
+            "ptr_munge=" + '\0';
+  } else if (length != 2 || name[1] != DARWIN(KERN_ARGMAX)) {
+    unmodelled("sysctl kern.%d", name[1]);
+  }
+  if (value.size() > *size) unmodelled("sysctl with too little room");
+  *size = value.copy(static_cast<char*>(buffer), *size);
+  return 0;
+}
+
 const Calls calls = {
+    {"sysctl", systemValue},
+    {"proc_pidfdinfo", descriptorInfo},
     {"proc_pidinfo", processInfo},
     {"proc_listallpids", listAllPids},
 };

@@ -1,0 +1,81 @@
+// The children of this process on POSIX, which the addon starts. It collects every child that ends,
+// adopted orphans too, so the command must start none through child_process.
+import { errnoName, processCalls, type Program } from '../system';
+import type { Bytes } from './launch';
+
+/** `signal` is 0 if the child exited. */
+export interface ChildStatus {
+  exitCode: number;
+  signal: number;
+}
+
+export interface Child {
+  pid: number;
+  ended: Promise<ChildStatus>;
+  /** Does nothing once it has ended, when its pid may be another's. */
+  kill(signal: NodeJS.Signals): void;
+}
+
+export interface ChildOptions {
+  words: Bytes[];
+  variables: Bytes[];
+  /** Passed on under their own numbers, beside the standard streams. */
+  descriptors?: number[];
+  ignoredSignals?: number[] | undefined;
+  /** Stands in for all three standard streams. */
+  streams?: number;
+  leadsGroup?: boolean | undefined;
+}
+
+const running = new Map<number, (status: ChildStatus) => void>();
+let keeper: NodeJS.Timeout | undefined;
+
+export function reapChildren(): void {
+  for (let ended; (ended = processCalls().reapChild()).length !== 0;) {
+    const [pid, exitCode, signal] = ended;
+    running.get(pid)?.({ exitCode, signal });
+    running.delete(pid);
+  }
+}
+
+function toProgram(options: ChildOptions): Program {
+  const joined = (strings: Bytes[]): Buffer =>
+    Buffer.from(strings.map((string) => `${string}\0`).join(''), 'latin1');
+  return {
+    words: joined(options.words),
+    variables: joined(options.variables),
+    descriptors: Int32Array.from([0, 1, 2, ...(options.descriptors ?? [])]),
+    ignoredSignals: Int32Array.from(options.ignoredSignals ?? []),
+    streams: options.streams ?? -1,
+    leadsGroup: options.leadsGroup ?? false,
+  };
+}
+
+/** The child, or the name of the error that kept it from starting. */
+export function startChild(options: ChildOptions): Child | string {
+  if (!keeper) {
+    process.on('SIGCHLD', reapChildren);
+    keeper = setInterval(() => {}, 2 ** 30); // A signal's listener keeps no process alive.
+  }
+  const pid = processCalls().startChild(toProgram(options));
+  if (pid < 0) return errnoName(pid);
+  const kill = (signal: NodeJS.Signals): void => {
+    if (running.has(pid)) signalAll([pid], signal);
+  };
+  return { pid, kill, ended: new Promise((resolve) => running.set(pid, resolve)) };
+}
+
+/** Replaces this process. Returns only on failure, with the error's name. */
+export function become(options: ChildOptions): string {
+  return errnoName(processCalls().execute(toProgram(options)));
+}
+
+export function signalAll(pids: number[], signal: NodeJS.Signals): void {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, signal);
+    } catch {
+      // It has ended, or has become another user's.
+    }
+  }
+}
