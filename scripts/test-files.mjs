@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 
 /** Suites that have a command of their own. */
-const SEPARATE = /^(alias|filesystems|install|portable|sanitizers|stress)\//;
+const SEPARATE = /^(alias|filesystems|install|portable|releases|sanitizers|stress)\//;
 
 /** The files that `npm test` runs in a checkout, as paths from its test/ folder. */
 export const testFiles = (checkout) =>

@@ -12,8 +12,9 @@ export interface Identity {
 
 /** What the bridge needs: see native/legacy/. */
 interface DirectoryCalls {
-  startRefreshing(directory: number): Status;
-  stopRefreshing(directory: number): void;
+  /** Keeps an open directory fresh. If this thread ends first, and it is at `path`, it is removed. */
+  startTending(directory: number, path: string): Status;
+  stopTending(directory: number): void;
   renameWithoutReplacing(from: string, to: string): Status;
 }
 

@@ -1,5 +1,6 @@
-// What the bridge's directories need. Old code takes one whose mtime is old for a dead holder's,
-// so a thread keeps them fresh. A timer won't do: a live holder may block its event loop.
+// What the bridge's directories need where JavaScript can't run. Old code takes one whose mtime is
+// old for a dead holder's, so a thread keeps them fresh: a live holder may block its event loop.
+// And a Worker that is terminated runs no exit listener, so a hook removes them.
 #include <algorithm>
 
 #include "../exports.h"
@@ -9,13 +10,13 @@ namespace {
 
 constexpr os::Microseconds kRefreshEvery = 250'000;
 
-struct Refreshed {
-  void* owner;  // The JavaScript thread, which keeps the directory open.
-  os::File directory;
+struct Tended {
+  os::File directory;  // The JavaScript thread keeps it open.
+  Text path;
 };
 
 // Guarded by the mutex. Null while no thread refreshes.
-std::vector<Refreshed>* refreshed = nullptr;
+std::vector<Tended*>* tended = nullptr;
 
 void* refresh(void*) {
   for (;;) {
@@ -25,12 +26,12 @@ void* refresh(void*) {
       os::File copy;
       {
         os::Exclusive exclusive;
-        if (refreshed->empty()) {
-          delete refreshed;
-          return refreshed = nullptr;
+        if (tended->empty()) {
+          delete tended;
+          return tended = nullptr;
         }
-        if (i >= refreshed->size()) break;
-        if (os::duplicate((*refreshed)[i].directory, &copy) != kOk) continue;
+        if (i >= tended->size()) break;
+        if (os::duplicate((*tended)[i]->directory, &copy) != kOk) continue;
       }
       os::touch(copy);
       os::close(copy);
@@ -38,27 +39,52 @@ void* refresh(void*) {
   }
 }
 
-// kNoFile stands for all of the owner's directories.
-void forget(void* owner, os::File directory) {
+// Takes an entry off the list, and gives it to the caller to delete.
+Tended* withdraw(os::File directory) {
   os::Exclusive exclusive;
-  if (!refreshed) return;
-  auto isMeant = [&](const Refreshed& entry) {
-    return entry.owner == owner && (directory == os::kNoFile || entry.directory == directory);
-  };
-  refreshed->erase(std::remove_if(refreshed->begin(), refreshed->end(), isMeant), refreshed->end());
+  if (!tended) return nullptr;
+  auto found = std::find_if(tended->begin(), tended->end(),
+                            [&](Tended* entry) { return entry->directory == directory; });
+  if (found == tended->end()) return nullptr;
+  Tended* entry = *found;
+  tended->erase(found);
+  return entry;
 }
 
-Napi::Value startRefreshing(const Call& call) {
+// Its pid file names a process that lives on, so old code would wait for ever.
+void removeOrphan(void* argument) {
+  Tended* entry = static_cast<Tended*>(argument);
+  withdraw(entry->directory);
+  os::Identity own, found;
+  if (os::identify(entry->directory, &own) == kOk &&
+      os::identify(entry->path.data(), false, &found) == kOk && found == own) {
+    Text pidFile = entry->path;
+    pidFile.back() = os::kSeparator;
+    pidFile.insert(pidFile.end(), {'p', 'i', 'd', '\0'});
+    os::removeFile(pidFile.data());
+    os::removeDirectory(entry->path.data());
+  }
+  delete entry;
+}
+
+Napi::Value startTending(const Call& call) {
+  Text path = text(call[1]);
   os::File directory = os::borrow(integer(call[0]));
   if (directory == os::kNoFile) return number(call, kHiddenDescriptors);
   os::Exclusive exclusive;
-  if (!refreshed && os::startThread(refresh, nullptr) != kOk) return number(call, -EAGAIN);
-  if (!refreshed) refreshed = new std::vector<Refreshed>;
-  refreshed->push_back({call.Env(), directory});
+  if (!tended && os::startThread(refresh, nullptr) != kOk) return number(call, -EAGAIN);
+  if (!tended) tended = new std::vector<Tended*>;
+  tended->push_back(new Tended{directory, std::move(path)});
+  // Hooks run last to first, so this one runs while the side file is still locked.
+  napi_add_env_cleanup_hook(call.Env(), removeOrphan, tended->back());
   return number(call, kOk);
 }
 
-void stopRefreshing(const Call& call) { forget(call.Env(), os::borrow(integer(call[0]))); }
+void stopTending(const Call& call) {
+  Tended* entry = withdraw(os::borrow(integer(call[0])));
+  if (entry) napi_remove_env_cleanup_hook(call.Env(), removeOrphan, entry);
+  delete entry;
+}
 
 Napi::Value renameWithoutReplacing(const Call& call) {
   return number(call, os::renameWithoutReplacing(text(call[0]).data(), text(call[1]).data()));
@@ -67,10 +93,8 @@ Napi::Value renameWithoutReplacing(const Call& call) {
 }  // namespace
 
 void exportLegacy(Napi::Object exports) {
-  napi_env env = exports.Env();
-  exports.Env().AddCleanupHook([env] { forget(env, os::kNoFile); });
-  KERNLOCK_EXPORT(startRefreshing, nullptr);
-  KERNLOCK_EXPORT(stopRefreshing, nullptr);
+  KERNLOCK_EXPORT(startTending, nullptr);
+  KERNLOCK_EXPORT(stopTending, nullptr);
   KERNLOCK_EXPORT(renameWithoutReplacing, nullptr);
 }
 

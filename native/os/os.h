@@ -19,6 +19,12 @@ namespace os {
 using File = intptr_t;
 constexpr File kNoFile = -1;
 
+#ifdef _WIN32
+constexpr char kSeparator = '\\';
+#else
+constexpr char kSeparator = '/';
+#endif
+
 struct Identity {
   uint64_t device = 0;
   uint64_t inode = 0;
@@ -62,6 +68,9 @@ Status examine(const char* path, Entry* entry);
 Status readLink(const char* path, Text* target);
 // Sets the modification time to now.
 void touch(File file);
+void removeFile(const char* path);
+// Only an empty one.
+void removeDirectory(const char* path);
 // -EEXIST if `to` exists; -EINVAL, -ENOSYS or -ENOTSUP where the file system has no such rename.
 Status renameWithoutReplacing(const char* from, const char* to);
 

@@ -1,5 +1,5 @@
 // Swaps kernlock in under a real dependent of proper-lockfile, from tarballs. It needs the npm
-// registry and a built tree, so it has a command of its own: npm run test:alias.
+// registry and a built tree, so it has a command of its own: npm run test:install.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
@@ -22,11 +22,20 @@ const OPEN_DATABASE = `
 const TYPED_USE = `
   import lockfile, { check, lockSync, type LockOptions } from 'proper-lockfile';
   const options: LockOptions = { stale: undefined, retries: { retries: 3 }, fs: await import('node:fs') };
-  const release: () => Promise<void> = await lockfile('a', options);
+  const release: () => Promise<void> = await lockfile.lock('a', options);
   await release();
   lockSync('a')();
   await lockfile.unlock('a');
   export const isLocked: boolean = await check('a');
+  options.fs.mkdirSync('a');
+  export const mock: typeof import('proper-lockfile') = {
+    lock: async (_file: string) => async () => {},
+    lockSync: () => () => {},
+    unlock: async () => {},
+    unlockSync: () => {},
+    check: async () => false,
+    checkSync: () => false,
+  };
   // @ts-expect-error
   lockSync('a', { stale: 'long' });`;
 
@@ -78,6 +87,12 @@ test(
     await t.test('named imports work through it', () => {
       const script = `import { lockSync } from 'proper-lockfile'; console.log(typeof lockSync)`;
       assert.equal(run(process.execPath, '--input-type=module', '-e', script), 'function\n');
+    });
+
+    // Node reads no `exports` for a path, and Jest before version 28 reads none at all.
+    await t.test('its target is found by a resolver that ignores `exports`', () => {
+      const script = `require('./node_modules/kernlock/proper-lockfile') === require('proper-lockfile')`;
+      assert.equal(run(process.execPath, '-p', script), 'true\n');
     });
 
     await t.test('it is typed', () => {

@@ -1,14 +1,13 @@
 import type { BigIntStats } from 'node:fs';
 import { done, type Steps } from '../../system';
 import { LockDirectory } from './lock-directory';
-import { isSigned, SIGNED_MODE } from './owner';
+import { isSigned, pidFileIn, SIGNED_MODE } from './owner';
 
 /** Other systems, and Deno, drop the sticky bit. */
 const MKDIR_KEEPS_MODE = process.platform === 'linux' && !process.versions.deno;
 
 /** proper-lockfile's directory. It is whole at once, so its mode can sign it and it needs no draft. */
 export class EmptyDirectory extends LockDirectory {
-  static readonly pidFile: undefined;
   private readonly signs: boolean = MKDIR_KEEPS_MODE && this.files.volume.isLocal === true;
 
   protected override *obtain(): Steps<boolean> {
@@ -19,11 +18,10 @@ export class EmptyDirectory extends LockDirectory {
     return this.signs ? this.makeInPlace(SIGNED_MODE) : super.publish();
   }
 
-  protected *clear(): Steps<void> {
+  protected *inherit(_found: BigIntStats, isOurs: boolean): Steps<boolean> {
     // The dead holder may have been of the other kind.
-    const pidFile = `${this.path}/pid`;
-    if (this.keepsNote) yield* this.files.attempt(['ENOENT', 'EACCES'], 'unlink', pidFile);
-    yield* this.remove();
+    if (isOurs) yield* this.files.attempt(['ENOENT', 'EACCES'], 'unlink', pidFileIn(this.path));
+    return isOurs;
   }
 
   protected override note(own: { fd: number; stats: BigIntStats }): Steps<void> {

@@ -1,8 +1,9 @@
 // The bridge: a kernel lock on a side file, and under it the directory that old code looks for.
-import type { Attempt, HeldDirectory, LegacyBridge, OldHolder } from '../../lock';
+import type { Attempt, LegacyBridge, OldHolder, PathLock } from '../../lock';
 import {
   codeOf,
   Files,
+  isWindows,
   LockError,
   now,
   quote,
@@ -11,13 +12,16 @@ import {
   type Steps,
 } from '../../system';
 import { EmptyDirectory } from './empty-directory';
+import type { Kind, LockDirectory } from './lock-directory';
 import { isOurs, judgeOldOwner, type Place } from './owner';
 import { PidDirectory } from './pid-directory';
+import { SideFile } from './side-file';
 
-export { EmptyDirectory, PidDirectory };
+export { EmptyDirectory, PidDirectory, type LockDirectory, type Place };
 
 const FIRST_POLL_MS = 2;
 const SLOWEST_POLL_MS = 100;
+const TRAILING_SEPARATORS = isWindows ? /(?<=[^\\])\\+$/ : /(?<=[^/])\/+$/;
 
 function directoryError(cause: unknown, name: string): unknown {
   if (cause instanceof LockError) return cause;
@@ -35,40 +39,49 @@ function describeAge(ms: number): string {
 export class Bridge implements LegacyBridge, Place {
   readonly directory: string;
   readonly sideFile: string;
-  readonly pidFile: string | undefined;
+  readonly hasPidFile: boolean;
 
   /** `path` is absolute. */
   constructor(
     path: string,
     readonly staleMs: number,
-    private readonly Directory: typeof PidDirectory | typeof EmptyDirectory,
+    private readonly kind: Kind,
   ) {
-    this.directory = path.endsWith('/') ? path.replace(/(?<=[^/])\/+$/, '') : path;
+    this.directory = path.replace(TRAILING_SEPARATORS, '');
     this.sideFile = `${this.directory}.kernlock`;
-    this.pidFile = Directory.pidFile;
+    this.hasPidFile = kind.hasPidFile;
   }
 
-  *take(attempt: Attempt): Steps<HeldDirectory | undefined> {
+  *take(attempt: Attempt): Steps<LockDirectory | undefined> {
     const { deadline } = attempt;
     for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, SLOWEST_POLL_MS)) {
-      const lock = yield* attempt.take();
-      if (!lock) return undefined;
-      const directory = new this.Directory(
-        new Files(deadline.forCleanUp(), lock.volume),
-        lock,
-        this,
-      );
+      let lock: PathLock | null | undefined;
       try {
-        if (yield* directory.claim()) return directory;
+        lock = yield* attempt.take();
       } catch (error) {
-        yield* directory.release(deadline.sync);
-        throw directoryError(error, deadline.name);
+        if (codeOf(error) !== 'EACCES') throw error;
+        const files = new Files(deadline.forCleanUp(), new Volume(this.sideFile));
+        if (!(yield* new SideFile(this.sideFile).isBeingMade(files, error))) continue;
       }
-      // Nothing is held between looks, so a waiter that is paused is in nobody's way.
-      yield* directory.release(deadline.sync);
+      if (lock === null) return undefined;
+      const directory = lock && (yield* this.claim(lock, deadline));
+      if (directory) return directory;
       if (!(yield* attempt.meetHolder())) return undefined;
       yield deadline.sleep(Math.min(deadline.at, now() + pause));
     }
+  }
+
+  /** Unlocks unless it gets the directory, so a waiter that is paused is in nobody's way. */
+  private *claim(lock: PathLock, deadline: Deadline): Steps<LockDirectory | undefined> {
+    const directory = this.kind.create(new Files(deadline.forCleanUp(), lock.volume), lock, this);
+    try {
+      if (yield* directory.claim()) return directory;
+    } catch (error) {
+      yield* directory.release(deadline.sync);
+      throw directoryError(error, deadline.name);
+    }
+    yield* directory.release(deadline.sync);
+    return undefined;
   }
 
   *findOldHolder(deadline: Deadline): Steps<OldHolder | undefined> {

@@ -3,6 +3,7 @@
 import type { BigIntStats } from 'node:fs';
 import type { HeldDirectory, PathLock } from '../../lock';
 import {
+  codeOf,
   Deadline,
   directoryCalls,
   errnoName,
@@ -14,11 +15,18 @@ import {
   type Steps,
 } from '../../system';
 import { releasedAtExit } from '../at-exit';
-import { isOurs, judgeOldOwner, NOTED_MODE, type Place } from './owner';
+import { isOurs, judgeOldOwner, NOTED_MODE, pidFileIn, type Place } from './owner';
 import { SideFile } from './side-file';
 
 /** A directory that goes stale sooner than this is cleared by age after a reboot, noted or not. */
 const REBOOT_MS = 60_000;
+const NOT_EMPTY = ['ENOTEMPTY', 'EEXIST'];
+
+/** A kind of directory. */
+export interface Kind {
+  readonly hasPidFile: boolean;
+  create(files: Files, lock: PathLock, place: Place): LockDirectory;
+}
 
 /** What the two kinds of directory share. */
 export abstract class LockDirectory implements HeldDirectory {
@@ -28,8 +36,10 @@ export abstract class LockDirectory implements HeldDirectory {
   protected readonly draft: string;
   /** Kept open, so that its inode number can't go to another directory. */
   protected own: { fd: number; stats: BigIntStats } | undefined;
-  /** Whether a directory stands that only the note shows to be ours, so the side file must stay. */
-  protected keepsNote: boolean = false;
+  /** Why the release left the directory standing. */
+  removalError: Error | undefined;
+  /** Whether the directory in the way has been shown to be old code's, so no note speaks of it. */
+  private isOldCodes: boolean = false;
   private isReleased: boolean = false;
 
   constructor(
@@ -45,14 +55,12 @@ export abstract class LockDirectory implements HeldDirectory {
   *name(_pid: number): Steps<void> {}
   /** Puts into a new directory what old code expects there. */
   protected *fill(_directory: string): Steps<void> {}
-  /** Removes a dead holder's directory, or makes it this holder's own. */
-  protected abstract clear(found: BigIntStats): Steps<void>;
+  /** Readies a dead holder's directory for removal. False if its contents are not ours to inherit. */
+  protected abstract inherit(found: BigIntStats, isOurs: boolean): Steps<boolean>;
 
   /** False if old code has the directory. */
   *claim(): Steps<boolean> {
     if (!(yield* this.obtain())) return false;
-    const status = directoryCalls().startRefreshing(this.own!.fd);
-    if (status !== Status.Ok) throw statusError(status, this.files.deadline.name);
     if (this.place.staleMs > REBOOT_MS) this.side.flushSoon();
     releasedAtExit().add(this);
     return true;
@@ -68,14 +76,16 @@ export abstract class LockDirectory implements HeldDirectory {
     releasedAtExit().delete(this);
     const { lock } = this;
     const files = (this.files = new Files(new Deadline(this.path, sync), lock.volume));
-    if (this.own) directoryCalls().stopRefreshing(this.own.fd);
     let wasIntact = false;
+    // The side file may be all that shows a standing directory to be dead, so in doubt it stays.
+    let keepsNote = true;
     try {
-      wasIntact = yield* this.isIntact();
-      this.keepsNote ||= wasIntact;
+      const found = this.isOldCodes ? undefined : yield* files.look(this.path);
+      wasIntact = this.own !== undefined && isSameFile(found, this.own.stats);
       if (wasIntact) yield* this.remove();
-    } catch {
-      // Someone put a file in it. The note stays, so the next holder knows whose it was.
+      keepsNote = found?.isDirectory() === true && !this.own;
+    } catch (error) {
+      this.removalError = error as Error;
     }
     yield* this.disown();
     yield* this.side.close(files);
@@ -83,8 +93,7 @@ export abstract class LockDirectory implements HeldDirectory {
     // If the folder has been replaced, the side file in it may be another holder's, unless an
     // anchor has guarded the name throughout.
     lock.isUnlinked =
-      !this.keepsNote &&
-      (wasIntact || lock.aim.anchor !== 0 || (yield* lock.isCurrent(files.deadline)));
+      !keepsNote && (wasIntact || lock.aim.anchor !== 0 || (yield* lock.isCurrent(files.deadline)));
     if (lock.isUnlinked && !isWindows) yield* files.attempt([], 'unlink', this.side.path);
     yield* lock.release(sync);
     if (lock.isUnlinked && isWindows) yield* files.attempt([], 'unlink', this.side.path);
@@ -94,16 +103,29 @@ export abstract class LockDirectory implements HeldDirectory {
   protected *obtain(): Steps<boolean> {
     const found = yield* this.files.look(this.path);
     if (found && !(yield* this.takeOver(found))) return false;
-    return this.own !== undefined || (yield* this.publish());
+    if (this.own || (yield* this.publish())) return true;
+    this.isOldCodes = true;
+    return false;
   }
 
   /** False if its maker lives. */
   protected *takeOver(found: BigIntStats): Steps<boolean> {
     const { files, place } = this;
     // On a network disk no name guard reaches the other machines, so only a note will do.
-    this.keepsNote = yield* isOurs(files, place, found, files.volume.isLocal === true);
-    if (!this.keepsNote && !(yield* judgeOldOwner(files, place, found)).isDead) return false;
-    yield* this.clear(found);
+    const isKernlocks = yield* isOurs(files, place, found, files.volume.isLocal === true);
+    this.isOldCodes = !isKernlocks;
+    if (!isKernlocks && !(yield* judgeOldOwner(files, place, found)).isDead) return false;
+    const mayInherit = yield* this.inherit(found, isKernlocks);
+    this.isOldCodes = !mayInherit;
+    try {
+      yield* this.remove();
+      this.isOldCodes = false;
+    } catch (error) {
+      if (!mayInherit || !NOT_EMPTY.includes(codeOf(error) ?? '')) throw error;
+      // Other files are never removed, so hold the directory as it is.
+      yield* this.adopt(this.path);
+      yield* this.name(process.pid);
+    }
     return true;
   }
 
@@ -115,8 +137,9 @@ export abstract class LockDirectory implements HeldDirectory {
     return yield* this.makeInPlace(NOTED_MODE);
   }
 
+  /** False if the name is taken. */
   protected *makeInPlace(mode: number): Steps<boolean> {
-    if (!(yield* this.files.makeDirectory(this.path, mode))) return false;
+    if (!(yield* this.makeDirectory(mode))) return false;
     try {
       yield* this.adopt(this.path);
     } finally {
@@ -126,7 +149,7 @@ export abstract class LockDirectory implements HeldDirectory {
     return true;
   }
 
-  /** Makes the directory this holder's own, and notes that. */
+  /** Makes the directory this holder's own, notes that, and keeps it fresh. */
   protected *adopt(path: string): Steps<void> {
     const { files } = this;
     const fd = yield* files.call('open', path, isWindows ? 'r+' : 'r');
@@ -137,6 +160,9 @@ export abstract class LockDirectory implements HeldDirectory {
     }
     if (!(this.own.stats.mode & 0o004n)) yield* this.side.share(files);
     yield* this.note(this.own);
+    // Before a draft gets its name, since a Worker may be terminated between any two steps.
+    const status = directoryCalls().startTending(fd, this.path);
+    if (status !== Status.Ok) throw statusError(status, files.deadline.name);
   }
 
   /** Leaves proof that the directory is a kernlock holder's. */
@@ -144,16 +170,19 @@ export abstract class LockDirectory implements HeldDirectory {
     return this.side.note(this.files, own.stats);
   }
 
-  protected *remove(): Steps<void> {
-    yield* this.files.attempt(['ENOENT'], 'rmdir', this.path);
-    this.keepsNote = false;
+  protected makeDirectory(mode: number): Steps<boolean> {
+    return this.files.makeDirectory(this.path, mode);
+  }
+
+  protected remove(): Steps<void> {
+    return this.files.attempt(['ENOENT'], 'rmdir', this.path);
   }
 
   /** A holder that died may have left a directory or a pid file under the draft's name. */
   protected *clearDraft(): Steps<void> {
     const { files, draft } = this;
     const found = yield* files.look(draft);
-    if (found?.isDirectory()) yield* files.attempt(['ENOENT'], 'unlink', `${draft}/pid`);
+    if (found?.isDirectory()) yield* files.attempt(['ENOENT'], 'unlink', pidFileIn(draft));
     if (found) yield* files.call(found.isDirectory() ? 'rmdir' : 'unlink', draft);
   }
 
@@ -178,7 +207,9 @@ export abstract class LockDirectory implements HeldDirectory {
   }
 
   private *disown(): Steps<void> {
-    if (this.own) yield* this.files.attempt([], 'close', this.own.fd);
+    if (!this.own) return;
+    directoryCalls().stopTending(this.own.fd);
+    yield* this.files.attempt([], 'close', this.own.fd);
     this.own = undefined;
   }
 }

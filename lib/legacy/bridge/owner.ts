@@ -1,18 +1,25 @@
 // Judging who made a lock directory, and whether they live.
 import type { BigIntStats } from 'node:fs';
-import { isAlive, isWindows, READ_PLAIN_FILE, type Files, type Steps } from '../../system';
+import { sep } from 'node:path';
+import { codeOf, isAlive, isWindows, READ_PLAIN_FILE, type Files, type Steps } from '../../system';
 
 /** Where a lock directory is, and old code's rule for a dead one. */
 export interface Place {
   readonly directory: string;
   readonly sideFile: string;
   readonly staleMs: number;
-  /** The file in it that names its maker, if old code writes one. */
-  readonly pidFile: string | undefined;
+  /** Whether old code names the directory's maker in a file there. */
+  readonly hasPidFile: boolean;
+}
+
+/** In a `\\?\` path on Windows a slash is no separator. join() would fold `..`. */
+export function pidFileIn(directory: string): string {
+  return `${directory}${sep}pid`;
 }
 
 const LARGEST_NOTE = 256;
 const LARGEST_PID_FILE = 256;
+const NO_PLAIN_FILE = ['EISDIR', 'ESPIPE'];
 
 /**
  * kernlock's directories are made sticky. ext4 reuses an inode number at once and dates files to
@@ -44,7 +51,7 @@ function isNoted(note: string, stats: BigIntStats): boolean {
   return isTelling && stats.isDirectory() && note.trim() === noteOn(stats);
 }
 
-/** The start of a file that is no link, or nothing if it can't be read. */
+/** The start of a file that is no link, or nothing if there is none that this user may read. */
 function* readStart(files: Files, path: string, bytes: number): Steps<string> {
   const fd = yield* files.attempt(
     ['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM', 'ELOOP'],
@@ -55,8 +62,10 @@ function* readStart(files: Files, path: string, bytes: number): Steps<string> {
   if (fd === undefined) return '';
   try {
     return yield* files.head(fd, bytes);
-  } catch {
-    return '';
+  } catch (error) {
+    // A failed read says nothing of the owner, who may well be alive.
+    if (NO_PLAIN_FILE.includes(codeOf(error) ?? '')) return '';
+    throw error;
   } finally {
     yield* files.attempt([], 'close', fd);
   }
@@ -75,7 +84,12 @@ export function* isOurs(
   const side = yield* files.look(place.sideFile);
   if (!side || side.birthtimeNs > stats.birthtimeNs) return false;
   const options = { bigint: true, throwIfNoEntry: false } as const;
-  return !(yield* files.attempt(['ENOENT', 'EACCES'], 'lstat', `${place.directory}/pid`, options));
+  return !(yield* files.attempt(
+    ['ENOENT', 'EACCES'],
+    'lstat',
+    pidFileIn(place.directory),
+    options,
+  ));
 }
 
 export interface OldOwner {
@@ -86,10 +100,9 @@ export interface OldOwner {
 
 /** By old code's own rule: a pid that is no live process, or no pid and too great an age. */
 export function* judgeOldOwner(files: Files, place: Place, stats: BigIntStats): Steps<OldOwner> {
-  const { directory, pidFile, staleMs } = place;
-  const readPid = (): Steps<string> =>
-    readStart(files, `${directory}/${pidFile}`, LARGEST_PID_FILE);
-  const text = pidFile ? yield* readPid() : '';
+  const { directory, hasPidFile, staleMs } = place;
+  const readPid = (): Steps<string> => readStart(files, pidFileIn(directory), LARGEST_PID_FILE);
+  const text = hasPidFile ? yield* readPid() : '';
   const pid = Number(/^\s*\+?(\d+)(?:\s|$)/.exec(text)?.[1]) || undefined;
   const ageMs = Date.now() - Number(stats.mtimeMs);
   let isDead = pid === undefined ? ageMs > staleMs : !isAlive(pid);

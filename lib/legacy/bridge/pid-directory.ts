@@ -1,28 +1,33 @@
 import type { BigIntStats } from 'node:fs';
-import { codeOf, LockError, type Steps } from '../../system';
+import type { PathLock } from '../../lock';
+import { LockError, type Files, type Steps } from '../../system';
 import { LockDirectory } from './lock-directory';
-import { STICKY } from './owner';
+import { pidFileIn, STICKY, type Place } from './owner';
 
 const IS_FILE = 'it is a file, where legacyMkdir needs a directory. Remove it, or drop legacyMkdir';
 
 /** A mkdir lock, whose `pid` file tells old code whether its holder lives. */
 export class PidDirectory extends LockDirectory {
-  static readonly pidFile: string = 'pid';
+  static readonly hasPidFile: boolean = true;
+
+  static create(files: Files, lock: PathLock, place: Place): PidDirectory {
+    return new PidDirectory(files, lock, place);
+  }
 
   /** Replaces the `pid` file in one step. */
   override *name(pid: number): Steps<void> {
     if (!(yield* this.isIntact())) return;
     yield* this.clearDraft();
     yield* this.writePid(this.draft, pid);
-    yield* this.files.call('rename', this.draft, `${this.path}/pid`);
+    yield* this.files.call('rename', this.draft, pidFileIn(this.path));
   }
 
   protected override fill(directory: string): Steps<void> {
-    return this.writePid(`${directory}/pid`, process.pid);
+    return this.writePid(pidFileIn(directory), process.pid);
   }
 
   protected override *remove(): Steps<void> {
-    yield* this.files.attempt(['ENOENT'], 'unlink', `${this.path}/pid`);
+    yield* this.files.attempt(['ENOENT'], 'unlink', pidFileIn(this.path));
     yield* super.remove();
   }
 
@@ -31,18 +36,10 @@ export class PidDirectory extends LockDirectory {
     return super.takeOver(found);
   }
 
-  protected *clear(found: BigIntStats): Steps<void> {
+  protected *inherit(found: BigIntStats, isOurs: boolean): Steps<boolean> {
     // Once its pid file is gone, only the note would show that it is dead.
-    if (!this.keepsNote) yield* this.side.note(this.files, found);
-    this.keepsNote = true;
-    try {
-      yield* this.remove();
-    } catch (error) {
-      if (codeOf(error) !== 'ENOTEMPTY' && codeOf(error) !== 'EEXIST') throw error;
-      // Other files are never removed, so hold the directory as it is.
-      yield* this.adopt(this.path);
-      yield* this.name(process.pid);
-    }
+    if (!isOurs) yield* this.side.note(this.files, found);
+    return true;
   }
 
   protected override *note(own: { fd: number; stats: BigIntStats }): Steps<void> {

@@ -5,6 +5,8 @@ import { noteOn } from './owner';
 
 /** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
 const FLUSH_AFTER_MS = 100;
+/** Its maker opens a side file to other users within this, however busy the machine. */
+const SHARED_WITHIN_MS = 5000;
 const NOTE_WIDTH = 96;
 const NOT_OURS = ['EACCES', 'EPERM', 'ENOENT'];
 
@@ -26,6 +28,27 @@ export class SideFile {
   *share(files: Files): Steps<void> {
     const fd = yield* this.open(files);
     if (fd !== undefined) yield* files.attempt([], 'fchmod', fd, 0o644);
+  }
+
+  /**
+   * For a side file that could not be opened. Under a strict umask each is private for its first
+   * moment, and that only means that its maker is taking the lock. `refusal` is thrown otherwise.
+   */
+  *isBeingMade(files: Files, refusal: unknown): Steps<boolean> {
+    try {
+      // Only making one tells a folder that is closed to us from a file that has just gone.
+      this.fd = yield* files.attempt(['EEXIST'], 'open', this.path, 'wx');
+      if (this.fd !== undefined) {
+        yield* this.share(files);
+        yield* this.close(files);
+        return false;
+      }
+      const found = yield* files.look(this.path);
+      if (!found || Math.abs(Date.now() - Number(found.ctimeMs)) < SHARED_WITHIN_MS) return true;
+    } catch {
+      // The refusal says it better.
+    }
+    throw refusal;
   }
 
   flushSoon(): void {

@@ -1,11 +1,11 @@
-// The `fs` option. One that is not the real disk has no kernel behind it, and needs none: nothing
-// outside this process can see it.
+// The `fs` option, and the lock on one that is not the real disk. That has no kernel behind it, and
+// needs none: nothing outside this process can see it.
 import realFs = require('node:fs');
 import type { Stats } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { Deadline, Files, Volume, type Steps } from '../../system';
 import { releasedAtExit } from '../at-exit';
-import { isFresh, type Held, type Place } from './held';
+import { isFresh, type Held, type Place } from './place';
 
 /** A directory that this process made. Its last mtime tells it from a successor. */
 interface Made {
@@ -22,6 +22,14 @@ interface Ledger {
 
 const ledgers = new WeakMap<object, Ledger>();
 
+/** The calls that proper-lockfile makes. */
+const CALLS = ['mkdir', 'realpath', 'rmdir', 'stat'] as const;
+type Call = (typeof CALLS)[number];
+
+function replaces(fs: typeof realFs, name: Call): boolean {
+  return fs[name] !== realFs[name] || fs[`${name}Sync`] !== realFs[`${name}Sync`];
+}
+
 export class CustomFs {
   readonly files: Files;
 
@@ -32,20 +40,30 @@ export class CustomFs {
     this.files = new Files(new Deadline('', sync, Infinity), new Volume(), fs);
   }
 
-  /** Undefined for Node's own, or a copy of it such as graceful-fs. */
-  static of(fs: unknown, sync: boolean): CustomFs | undefined {
-    const { mkdir, mkdirSync, realpath } = (fs ?? realFs) as typeof realFs;
-    const isReal =
-      mkdir === realFs.mkdir && mkdirSync === realFs.mkdirSync && realpath === realFs.realpath;
-    return isReal ? undefined : new CustomFs(fs as typeof realFs, sync);
+  /** Undefined for Node's own, or a plain copy of it. */
+  static of(given: unknown, sync: boolean): CustomFs | undefined {
+    const fs = given as typeof realFs | undefined;
+    return fs && CALLS.some((name) => replaces(fs, name)) ? new CustomFs(fs, sync) : undefined;
   }
 
-  private stat(path: string): Steps<Stats | undefined> {
+  /** The same, for a later call. */
+  for(sync: boolean): CustomFs {
+    return new CustomFs(this.fs, sync);
+  }
+
+  /** Whether it has a call of its own by this name, in the form that is needed. */
+  has(name: Call): boolean {
+    const method = this.fs[this.files.deadline.sync ? (`${name}Sync` as const) : name];
+    return method !== undefined && replaces(this.fs, name);
+  }
+
+  stat(path: string): Steps<Stats | undefined> {
     return this.files.attempt(['ENOENT'], 'stat', path) as Steps<Stats | undefined>;
   }
 
   /** Judged by the nearest folder that exists: the lock's own may come later, during the retries. */
   *reachesDisk(directory: string): Steps<boolean> {
+    if (this.fs.mkdir === realFs.mkdir && !this.has('mkdir')) return true;
     const folder = dirname(resolve(directory));
     const theirs = yield* this.stat(folder);
     if (!theirs) return folder !== dirname(folder) && (yield* this.reachesDisk(folder));
@@ -73,10 +91,10 @@ export class CustomFs {
     };
     this.ledger.made.set(directory, made);
     const held: Held = {
-      isIntact: (): Steps<boolean> => new CustomFs(this.fs, false).refresh(directory, made),
-      release: (sync): Steps<void> => {
+      isIntact: (): Steps<boolean> => this.for(false).refresh(directory, made),
+      release: (sync, through): Steps<void> => {
         releasedAtExit().delete(held);
-        return new CustomFs(this.fs, sync).remove(directory, made);
+        return this.for(sync).remove(directory, made, through);
       },
     };
     releasedAtExit().add(held);
@@ -126,11 +144,11 @@ export class CustomFs {
     return true;
   }
 
-  private *remove(directory: string, made: Made): Steps<void> {
+  private *remove(directory: string, made: Made, through: CustomFs = this): Steps<void> {
     const ledger = this.ledger.made;
     try {
       if (yield* this.isOwn(directory, made))
-        yield* this.files.attempt(['ENOENT'], 'rmdir', directory);
+        yield* through.files.attempt(['ENOENT'], 'rmdir', directory);
     } finally {
       if (ledger.get(directory) === made) ledger.delete(directory);
     }

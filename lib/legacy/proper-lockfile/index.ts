@@ -5,29 +5,29 @@ import type * as types from './types';
 
 /** Locks `file` by making the directory `${file}.lock`, and gives the function that releases it. */
 async function lock(file: string, options?: types.LockOptions): Promise<() => Promise<void>> {
-  const entry = await runAsync(locks.lock(file, options ?? {}, false));
+  const entry = await runAsync(locks.lock(file, { ...options }, false));
   return async (): Promise<void> => await runAsync(locks.release(entry, false));
 }
 
 function lockSync(file: string, options?: types.LockOptions): () => void {
-  const entry = runSync(locks.lock(file, options ?? {}, true));
+  const entry = runSync(locks.lock(file, { ...options }, true));
   return (): void => runSync(locks.release(entry, true));
 }
 
 async function unlock(file: string, options?: types.UnlockOptions): Promise<void> {
-  await runAsync(locks.unlock(file, options ?? {}, false));
+  await runAsync(locks.unlock(file, { ...options }, false));
 }
 
 function unlockSync(file: string, options?: types.UnlockOptions): void {
-  runSync(locks.unlock(file, options ?? {}, true));
+  runSync(locks.unlock(file, { ...options }, true));
 }
 
 async function check(file: string, options?: types.CheckOptions): Promise<boolean> {
-  return await runAsync(locks.check(file, options ?? {}, false));
+  return await runAsync(locks.check(file, { ...options }, false));
 }
 
 function checkSync(file: string, options?: types.CheckOptions): boolean {
-  return runSync(locks.check(file, options ?? {}, true));
+  return runSync(locks.check(file, { ...options }, true));
 }
 
 declare namespace lock {

@@ -1,5 +1,4 @@
 // proper-lockfile's three operations, with its results, codes and messages.
-import { resolve, sep } from 'node:path';
 import {
   codeOf,
   Deadline,
@@ -13,8 +12,11 @@ import {
 } from '../../system';
 import { releaseOnSignalsToo } from '../at-exit';
 import { CustomFs } from './custom-fs';
-import { isHeldOnDisk, takeOnDisk, type Held, type Place } from './held';
-import { asksForRetries, scheduleOf } from './retries';
+import { failure } from './errors';
+import { canonical, locate } from './locate';
+import { isHeldOnDisk, takeOnDisk } from './on-disk';
+import type { Held, Place } from './place';
+import { scheduleOf } from './retries';
 import type { CheckOptions, LockOptions, UnlockOptions } from './types';
 
 const WATCH_TICK_MS = 100;
@@ -35,83 +37,60 @@ const entries = new Map<string, Entry>();
 const unreleased = new Set<Entry>();
 let isTicking = false;
 
-function failure(code: string, message: string): Error {
-  return Object.assign(new Error(message), { code });
-}
-
-function* canonical(file: string, options: LockOptions, sync: boolean): Steps<string> {
-  if (sync && asksForRetries(options.retries)) {
-    throw failure('ESYNC', 'Cannot use retries with the sync api');
-  }
-  const resolved = resolve(file);
-  // As in the original, an explicit `undefined` turns this off.
-  if ('realpath' in options && !options.realpath) return resolved;
-  const custom = CustomFs.of(options.fs, sync);
-  if (custom) return yield* custom.files.call('realpath', file);
-  const inside = new Volume(`${resolved}/inside`);
-  const volume = inside.isLocal ? inside : new Volume(resolved);
-  return yield* new Files(new Deadline(file, sync, Infinity), volume).call('realpath', resolved);
-}
-
-/** A `lockfilePath` inside the target is spelled from `file`, by which it is known to be inside. */
-function directoryFor(given: string, file: string, { lockfilePath }: CheckOptions): string {
-  if (!lockfilePath) return `${file}.lock`;
-  const [target, directory] = [resolve(given), resolve(lockfilePath)];
-  const isRespelled = target !== file && directory.startsWith(target + sep);
-  return isRespelled ? file + directory.slice(target.length) : lockfilePath;
-}
-
-function* locate(
-  given: string,
-  options: CheckOptions,
-  sync: boolean,
-): Steps<[Place, CustomFs | undefined]> {
-  const file = yield* canonical(given, options, sync);
-  const directory = directoryFor(given, file, options);
-  const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
-  const custom = CustomFs.of(options.fs, sync);
-  const isApart = custom && !(yield* custom.reachesDisk(directory));
-  return [{ file, directory, stale }, isApart ? custom : undefined];
-}
-
 /** On disk a wait for a holder is one sleep in the kernel. Only other failures use the pauses. */
 function* takeWithRetries(
   place: Place,
-  custom: CustomFs | undefined,
   retries: LockOptions['retries'],
   sync: boolean,
 ): Steps<Held | null> {
-  const { pauses, total } = scheduleOf(retries);
+  const apart = place.isApart ? place.custom : undefined;
+  const { pauseAfter, total } = scheduleOf(retries);
   const deadline = new Deadline(place.directory, sync, total);
   for (let attempt = 0; ; attempt++) {
     const timeLeft = Math.max(0, deadline.at - now());
     try {
-      const held = yield* custom ? custom.take(place) : takeOnDisk(place, timeLeft, sync);
-      if (held || !custom || timeLeft === 0) return held;
+      const held = yield* apart ? apart.take(place) : takeOnDisk(place, timeLeft, sync);
+      if (held || !apart || timeLeft === 0) return held;
     } catch (error) {
       const isFinal = error instanceof TypeError || CANNOT_LOCK.includes(codeOf(error) ?? '');
       if (timeLeft === 0 || isFinal) throw error;
     }
-    yield deadline.sleep(Math.min(deadline.at, now() + (pauses[attempt] ?? pauses.at(-1)!)));
+    yield deadline.sleep(Math.min(deadline.at, now() + pauseAfter(attempt)));
   }
 }
 
-function* end(entry: Entry, sync: boolean): Steps<void> {
+function end(entry: Entry, sync: boolean, through?: CustomFs): Steps<void> {
   entry.isReleased = true;
   unreleased.delete(entry);
   if (entries.get(entry.file) === entry) entries.delete(entry.file);
-  yield* entry.held.release(sync);
+  return entry.held.release(sync, through);
+}
+
+/** Why a directory is no longer its holder's: it can't be found, or it is another's. */
+function* compromise({ directory, custom }: Place): Steps<Error> {
+  const files = custom?.for(false).files ?? new Files(new Deadline(directory, false), new Volume());
+  try {
+    yield* files.call('stat', directory);
+  } catch (error) {
+    return Object.assign(error as Error, { code: 'ECOMPROMISED' });
+  }
+  const message = 'Unable to update lock within the stale threshold';
+  return Object.assign(failure('ECOMPROMISED', message), { path: directory });
 }
 
 async function checkOn(entry: Entry, place: Place, options: LockOptions): Promise<void> {
   try {
-    if ((await runAsync(entry.held.isIntact())) || entry.isReleased) return;
-    await runAsync(end(entry, false));
+    if (await runAsync(entry.held.isIntact())) return;
   } catch {
     return; // The disk gave no answer, and the lock stands.
   }
-  const message = 'Unable to update lock within the stale threshold';
-  const error = Object.assign(failure('ECOMPROMISED', message), { path: place.directory });
+  const error = await runAsync(compromise(place));
+  if (entry.isReleased) return;
+  try {
+    await runAsync(end(entry, false));
+  } catch {
+    // It is unlocked all the same, and the holder must hear of that.
+  }
   // Outside the promise, so that a throw is an uncaught exception.
   process.nextTick(() => {
     if (!options.onCompromised) throw error;
@@ -128,13 +107,13 @@ function keepTicking(): void {
 }
 
 export function* lock(given: string, options: LockOptions, sync: boolean): Steps<Entry> {
-  const [place, custom] = yield* locate(given, options, sync);
+  const place = yield* locate(given, options, sync);
   const { file, stale } = place;
   releaseOnSignalsToo();
-  const held = yield* takeWithRetries(place, custom, sync ? 0 : options.retries, sync);
+  const held = yield* takeWithRetries(place, sync ? 0 : options.retries, sync);
   if (!held) throw Object.assign(failure('ELOCKED', 'Lock file is already being held'), { file });
 
-  const update = Math.max(Math.min(options.update ?? Infinity, stale / 2), 1000);
+  const update = Math.max(Math.min(options.update ?? Infinity, stale / 2) || 0, 1000);
   const check = (): void => {
     entry.checkAt = now() + update;
     void checkOn(entry, place, options);
@@ -154,13 +133,13 @@ export function* release(entry: Entry, sync: boolean): Steps<void> {
 export function* unlock(file: string, options: UnlockOptions, sync: boolean): Steps<void> {
   const entry = entries.get(yield* canonical(file, options, sync));
   if (!entry) throw failure('ENOTACQUIRED', 'Lock is not acquired/owned by you');
-  yield* end(entry, sync);
+  yield* end(entry, sync, CustomFs.of(options.fs, sync));
 }
 
 export function* check(file: string, options: CheckOptions, sync: boolean): Steps<boolean> {
-  const [place, custom] = yield* locate(file, options, sync);
+  const place = yield* locate(file, options, sync);
   // A look may need no I/O, and a program that polls must let its own holder get on.
   const deadline = new Deadline(place.directory, sync);
   yield* letLoopTurn(sync);
-  return yield* custom ? custom.isHeld(place) : isHeldOnDisk(deadline, place);
+  return yield* place.isApart ? place.custom!.isHeld(place) : isHeldOnDisk(deadline, place);
 }

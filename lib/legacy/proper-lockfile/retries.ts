@@ -4,34 +4,46 @@ import type { LockOptions, RetryOptions } from './types';
 const MOST_PAUSES = 1000;
 
 export interface Schedule {
-  pauses: number[];
+  pauseAfter: (attempt: number) => number;
   /** How long to go on for, in milliseconds. */
   total: number;
 }
 
-const NO_RETRIES: Schedule = { pauses: [], total: 0 };
-const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
+const NO_RETRIES: Schedule = { pauseAfter: (): number => 0, total: 0 };
+
+function listed(given: number[]): Schedule {
+  const pauses = given.map((pause) => Math.max(pause || 1, 1));
+  return {
+    pauseAfter: (attempt): number => pauses[attempt] ?? pauses.at(-1)!,
+    total: pauses.reduce((total, pause) => total + pause, 0),
+  };
+}
 
 export function scheduleOf(given: LockOptions['retries']): Schedule {
   if (!given) return NO_RETRIES;
-  if (Array.isArray(given)) return { pauses: given, total: sum(given) };
-  const options: RetryOptions = typeof given === 'number' ? { retries: given } : given;
-  // As in the `retry` package, an explicit `undefined` is no retries.
-  const retries = 'retries' in options ? (options.retries ?? 0) : 10;
+  if (Array.isArray(given)) return listed(given);
+  // As in the `retry` package, what is no object has the defaults, and `undefined` is no retries.
+  const options = typeof given === 'number' ? { retries: given } : (Object(given) as RetryOptions);
+  const retries = 'retries' in options ? Math.ceil(options.retries ?? 0) || 0 : 10;
   const { factor = 2, minTimeout = 1000, maxTimeout = Infinity } = options;
   if (minTimeout > maxTimeout) throw new Error('minTimeout is greater than maxTimeout');
 
-  const length = Math.min(Math.max(retries, options.forever ? 1 : 0), MOST_PAUSES);
-  const pauses = Array.from({ length }, (_, attempt) => {
+  const pauseAfter = (attempt: number): number => {
     const stretch = options.randomize ? 1 + Math.random() : 1;
-    return Math.min(Math.round(stretch * Math.max(minTimeout, 1) * factor ** attempt), maxTimeout);
-  });
-  const rest = retries > length ? (retries - length) * Math.max(pauses.at(-1)!, 1) : 0;
-  const total = options.forever ? Infinity : sum(pauses) + rest;
-  return { pauses, total: Math.min(total, options.maxRetryTime || Infinity) };
+    const pause = Math.round(stretch * minTimeout * factor ** Math.min(attempt, MOST_PAUSES));
+    // No timer is shorter than 1 ms.
+    return Math.max(Math.min(pause, maxTimeout) || 1, 1);
+  };
+  let total = options.forever ? Infinity : 0;
+  for (let attempt = 0; attempt < Math.min(retries, MOST_PAUSES); attempt++) {
+    total += pauseAfter(attempt);
+  }
+  if (retries > MOST_PAUSES) total += (retries - MOST_PAUSES) * pauseAfter(MOST_PAUSES);
+  return { pauseAfter, total: Math.min(total, options.maxRetryTime || Infinity) };
 }
 
 /** As in the original, only a count is refused; the sync calls ignore the other forms. */
 export function asksForRetries(given: LockOptions['retries']): boolean {
-  return Number(typeof given === 'object' ? (given as RetryOptions | null)?.retries : given) > 0;
+  const count = typeof given === 'number' ? given : (given as RetryOptions | undefined)?.retries;
+  return typeof count === 'number' && count > 0;
 }

@@ -118,6 +118,10 @@ Status readLink(const char* path, Text* target) {
 
 void touch(File file) { futimens(file, nullptr); }
 
+void removeFile(const char* path) { unlink(path); }
+
+void removeDirectory(const char* path) { rmdir(path); }
+
 Status renameWithoutReplacing([[maybe_unused]] const char* from, [[maybe_unused]] const char* to) {
 #if defined(__linux__)
   constexpr unsigned kNoReplace = 1;  // glibc has a wrapper and a name for this only from 2.28.

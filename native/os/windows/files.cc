@@ -102,6 +102,10 @@ void touch(File file) {
   SetFileTime(handleOf(file), nullptr, nullptr, &time);
 }
 
+void removeFile(const char* path) { DeleteFileW(widen(path).data()); }
+
+void removeDirectory(const char* path) { RemoveDirectoryW(widen(path).data()); }
+
 Status renameWithoutReplacing(const char* from, const char* to) {
   return statusOf(MoveFileExW(widen(from).data(), widen(to).data(), 0));
 }

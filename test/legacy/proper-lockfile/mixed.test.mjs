@@ -206,6 +206,37 @@ describe('the drop-in', { concurrency: 4 }, () => {
     assert.equal(await canEnter(`${file}.lock`), false);
   });
 
+  test('holds a directory as it is, if a file kept its last holder from removing it', async (t) => {
+    const file = dataFile(t);
+    const release = await dropIn.lock(file);
+    fs.writeFileSync(`${file}.lock/work`, 'kept');
+    await assert.rejects(release(), { code: 'ENOTEMPTY' });
+    assert.equal(await dropIn.check(file), false);
+    const releaseAgain = await dropIn.lock(file);
+    await assert.rejects(original.lock(file), LOCKED);
+    fs.unlinkSync(`${file}.lock/work`);
+    await releaseAgain();
+    assert.deepEqual(beside(file), ['data']);
+  });
+
+  test("frees at once a crashed holder's directory that a custom mkdir made", async (t) => {
+    const file = dataFile(t);
+    const other = actor(
+      t,
+      async (_, { say, heard, require }, library, file) => {
+        const fs = require('node:fs');
+        await require(library).lock(file, { fs: { ...fs, mkdir: (...args) => fs.mkdir(...args) } });
+        say('held');
+        await heard();
+      },
+      [DROP_IN, file],
+    );
+    await other.line();
+    await other.kill();
+    dropIn.lockSync(file, { stale: HOUR })();
+    assert.deepEqual(beside(file), ['data']);
+  });
+
   test('gives up at maxRetryTime', async (t) => {
     const file = dataFile(t);
     await client(t, DROP_IN, file);

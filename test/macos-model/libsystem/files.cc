@@ -154,6 +154,8 @@ const Calls calls = {
      [](const char* path, uint16_t mode) {
        return isTooLong(path) ? fail(ENAMETOOLONG) : checked(mkdir(path, mode));
      }},
+    {"rmdir",
+     [](const char* path) { return isTooLong(path) ? fail(ENAMETOOLONG) : checked(rmdir(path)); }},
     {"unlink",
      [](const char* path) {
        if (isTooLong(path)) return fail(ENAMETOOLONG);

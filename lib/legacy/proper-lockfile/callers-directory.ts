@@ -1,0 +1,51 @@
+import type { BigIntStats } from 'node:fs';
+import type { PathLock } from '../../lock';
+import { done, isWindows, type Files, type Steps } from '../../system';
+import { EmptyDirectory } from '../bridge';
+import { SIGNED_MODE, STICKY, type Place } from '../bridge/owner';
+import type { CustomFs } from './custom-fs';
+
+/** The drop-in's directory. An `fs` option gets the calls on it that it replaces, and may refuse them. */
+export class CallersDirectory extends EmptyDirectory {
+  constructor(
+    files: Files,
+    lock: PathLock,
+    place: Place,
+    public custom: CustomFs | undefined,
+  ) {
+    super(files, lock, place);
+  }
+
+  protected override publish(): Steps<boolean> {
+    return this.filesFor('mkdir') ? this.makeInPlace(SIGNED_MODE) : super.publish();
+  }
+
+  /** Callers' own versions take no mode, since proper-lockfile passes none. */
+  protected override makeDirectory(mode: number): Steps<boolean> {
+    return this.filesFor('mkdir')?.makeDirectory(this.path) ?? super.makeDirectory(mode);
+  }
+
+  protected override note(own: { fd: number; stats: BigIntStats }): Steps<void> {
+    return this.filesFor('mkdir') && !isWindows ? this.noteAsSticky(own) : super.note(own);
+  }
+
+  protected override *takeOver(found: BigIntStats): Steps<boolean> {
+    yield* this.filesFor('stat')?.attempt(['ENOENT'], 'stat', this.path) ?? done(undefined);
+    return yield* super.takeOver(found);
+  }
+
+  protected override remove(): Steps<void> {
+    return this.filesFor('rmdir')?.attempt(['ENOENT'], 'rmdir', this.path) ?? super.remove();
+  }
+
+  private *noteAsSticky(own: { fd: number; stats: BigIntStats }): Steps<void> {
+    yield* this.files.attempt([], 'fchmod', own.fd, (Number(own.stats.mode) & 0o7777) | STICKY);
+    own.stats = yield* this.files.call('fstat', own.fd, { bigint: true });
+    yield* super.note(own);
+  }
+
+  private filesFor(call: 'mkdir' | 'rmdir' | 'stat'): Files | undefined {
+    const custom = this.custom?.for(this.files.deadline.sync);
+    return custom?.has(call) ? custom.files : undefined;
+  }
+}

@@ -1,0 +1,66 @@
+// From a caller's arguments to the place of a lock, by proper-lockfile's rules.
+import type * as fs from 'node:fs';
+import { realpath, realpathSync, statSync } from 'node:fs';
+import { resolve, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { Deadline, Files, Volume, type Steps } from '../../system';
+import { CustomFs } from './custom-fs';
+import { failure } from './errors';
+import type { Place } from './place';
+import { asksForRetries } from './retries';
+import type { CheckOptions, LockOptions } from './types';
+
+/** Node's fs also takes a Buffer or a file: URL, so the original does wherever it passes a path on. */
+function textOf(path: unknown): string {
+  if (typeof path === 'string') return path;
+  return path instanceof URL ? fileURLToPath(path) : String(path);
+}
+
+export function* canonical(file: string, options: LockOptions, sync: boolean): Steps<string> {
+  if (sync && asksForRetries(options.retries)) {
+    throw failure('ESYNC', 'Cannot use retries with the sync api');
+  }
+  // As in the original, an explicit `undefined` turns this off.
+  if ('realpath' in options && !options.realpath) return resolve(file);
+  const custom = CustomFs.of(options.fs, sync);
+  if (custom?.has('realpath')) return yield* custom.files.call('realpath', file);
+  const resolved = resolve(textOf(file));
+  const inside = new Volume(`${resolved}/inside`);
+  const volume = inside.isLocal ? inside : new Volume(resolved);
+  const deadline = new Deadline(file, sync, Infinity);
+  const found = yield* new Files(deadline, volume).attempt([], 'realpath', resolved);
+  // The original's slower realpath has errors of its own, and knows some drives that the system's doesn't.
+  return (
+    found ??
+    (yield* new Files(deadline, volume, { realpath, realpathSync } as typeof fs).call(
+      'realpath',
+      resolved,
+    ))
+  );
+}
+
+/** A `lockfilePath` inside the target is spelled from `file`, by which it is known to be inside. */
+function directoryFor(given: string, file: string, { lockfilePath }: CheckOptions): string {
+  if (!lockfilePath) return `${file}.lock`;
+  // Node's own TypeError, for what is no path.
+  if (typeof lockfilePath !== 'string' && !isPathObject(lockfilePath)) statSync(lockfilePath);
+  const spelled = textOf(lockfilePath);
+  const [target, directory] = [resolve(textOf(given)), resolve(spelled)];
+  const isRespelled = target !== file && directory.startsWith(target + sep);
+  return isRespelled ? file + directory.slice(target.length) : spelled;
+}
+
+function isPathObject(path: unknown): boolean {
+  return path instanceof URL || Buffer.isBuffer(path);
+}
+
+export function* locate(given: string, options: CheckOptions, sync: boolean): Steps<Place> {
+  const file = yield* canonical(given, options, sync);
+  const directory = directoryFor(given, file, options);
+  // Node's own TypeError again. The addon would read the path only as far as the NUL.
+  if (directory.includes('\0')) statSync(directory);
+  const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
+  const custom = CustomFs.of(options.fs, sync);
+  const isApart = custom !== undefined && !(yield* custom.reachesDisk(directory));
+  return { file, directory, stale, custom, isApart };
+}

@@ -1,0 +1,23 @@
+import type { Steps } from '../../system';
+import type { CustomFs } from './custom-fs';
+
+/** Where one of the drop-in's locks is. */
+export interface Place {
+  /** The canonical path of what is locked. */
+  file: string;
+  directory: string;
+  stale: number;
+  custom: CustomFs | undefined;
+  /** Whether `custom` is something other than the real disk. */
+  isApart: boolean;
+}
+
+export function isFresh(mtime: Date, { stale }: Place): boolean {
+  return mtime.getTime() >= Date.now() - stale;
+}
+
+export interface Held {
+  isIntact(): Steps<boolean>;
+  /** Unlocks, then throws if the directory could not be removed. `through` is `unlock`'s own `fs`. */
+  release(sync: boolean, through?: CustomFs): Steps<void>;
+}
