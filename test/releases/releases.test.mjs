@@ -111,7 +111,8 @@ function deadDirectories(first, second) {
         if (way !== dropIn) fs.writeFileSync(join(path, 'pid'), `${process.pid}\n`);
         assert.equal((await call(t, second, 'inspect', path, BRIDGE)).locked, false);
         assert.equal(await taker.enters(t, second, path), true);
-        assert.deepEqual(beside(path), []);
+        // A dead job's record waits for the next labelled holder.
+        assert.deepEqual(beside(path), recordsOf(`${path}.kernlock`));
       }
     });
   }

@@ -134,7 +134,7 @@ export class CustomFs {
     return wasRefreshing || made.isRefreshing || stats.mtime.getTime() === made.mtime;
   }
 
-  private *refresh(directory: string, made: Made): Steps<boolean> {
+  *refresh(directory: string, made: Made): Steps<boolean> {
     if (!(yield* this.isOwn(directory, made))) return false;
     made.isRefreshing = true;
     yield* this.files.call('utimes', directory, new Date(), new Date());
@@ -144,7 +144,7 @@ export class CustomFs {
     return true;
   }
 
-  private *remove(directory: string, made: Made, through: CustomFs = this): Steps<void> {
+  *remove(directory: string, made: Made, through: CustomFs = this): Steps<void> {
     const ledger = this.ledger.made;
     try {
       if (yield* this.isOwn(directory, made))

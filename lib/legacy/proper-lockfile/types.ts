@@ -22,7 +22,7 @@ export interface UnlockOptions {
   /** Resolves symbolic links, so the file must exist. @default true */
   realpath?: boolean | undefined;
   /** One that doesn't reach the real disk gives exclusion within the process. @default node:fs */
-  fs?: any; // Not `unknown`: code that was written for proper-lockfile's types calls into it.
+  fs?: any; // oxlint-disable-line no-explicit-any -- Code for proper-lockfile's types calls into it.
   /** The lock directory. @default `${file}.lock` */
   lockfilePath?: string | undefined;
 }
