@@ -1,7 +1,8 @@
 // Builds dist/: a file for each entry point, and one for the code that they share, since Node loads
 // a few large files much faster than many small ones. `--no-types` skips the declarations.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'rolldown';
 
@@ -12,11 +13,13 @@ const DROP_IN_NAMES =
   '0 && (module.exports = { lock, lockSync, unlock, unlockSync, check, checkSync });';
 
 // In esbuild's ESM output no CommonJS code can reach Node's modules, and its own error names no cure.
-const REQUIRE_CHECK = `try { require('node:fs'); } catch (cause) {
+// The call stands outside the `try`, where Rollup would leave it unconverted.
+const REQUIRE_CHECK = `const tryRequire = () => require('node:fs');
+try { tryRequire(); } catch (cause) {
   throw new Error("kernlock is in a bundle that has no require(). Give esbuild the --banner:js in node_modules/kernlock/docs/bundling.md.", { cause });
 }`;
 
-const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+const { version, exports } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 rmSync('dist', { recursive: true, force: true });
 await build({
@@ -41,6 +44,21 @@ await build({
 });
 chmodSync('dist/cli.js', 0o755);
 
+const tsc = (args, stdio) =>
+  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...args], { stdio });
+
+/** Deletes the declarations that the entry points don't lead to. */
+function dropPrivateTypes() {
+  const entries = Object.values(exports).flatMap((entry) => entry.types ?? []);
+  const listing = tsc(['--ignoreConfig', '--listFilesOnly', '--module', 'node16', ...entries]);
+  const reached = new Set(String(listing).split(/\r?\n/).map((file) => resolve(file)));
+  for (const name of readdirSync('dist/types', { recursive: true })) {
+    const file = resolve('dist/types', name);
+    if (file.endsWith('.d.ts') && !reached.has(file)) rmSync(file);
+  }
+}
+
 if (!process.argv.includes('--no-types')) {
-  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc'], { stdio: 'inherit' });
+  tsc([], 'inherit');
+  dropPrivateTypes();
 }

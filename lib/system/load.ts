@@ -64,8 +64,9 @@ export function loadAddon(): unknown {
       return undefined;
     }
   };
-  // A bundler gives each module a stand-in for `module`, which names no file.
-  const root = module.filename ? dirname(dirname(module.filename)) : undefined;
+  // A bundler gives each module a stand-in for `module`, which names no file. Reading
+  // `module.filename` would not tell: Bun replaces that text with the builder's path.
+  const root = 'filename' in module ? dirname(__dirname) : undefined;
   // File tracers, such as Vercel's, read this path from the text and keep what it names.
   const addon = root
     ? loadFrom(root, join(__dirname, '../prebuilds'), attempt)

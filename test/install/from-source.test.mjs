@@ -24,6 +24,7 @@ const hasHeaders = existsSync(join(nodeFolder, 'include/node/node_api.h'));
 const toolchain = {
   ...withCompiler,
   JOBS: '2',
+  CXXFLAGS: '-O0', // It compiles sooner.
   ...(hasHeaders && { npm_config_nodedir: nodeFolder }),
 };
 

@@ -87,8 +87,7 @@ export function newProject() {
 }
 
 const pnpms = {
-  // It needs Node 22.
-  11: () => [...node(22).words, join(fromNpm('pnpm', '11.29.2'), 'bin/pnpm.mjs')],
+  11: () => [...node(22).words, join(fromNpm('pnpm', '11.29.2'), 'bin/pnpm.mjs')], // Needs Node 22.
   12: () => [join(fromNpm(`@pnpm/exe.linux-${process.arch}`, '12.31.0'), 'pnpm')],
 };
 
