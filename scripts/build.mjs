@@ -51,7 +51,11 @@ const tsc = (args, stdio) =>
 function dropPrivateTypes() {
   const entries = Object.values(exports).flatMap((entry) => entry.types ?? []);
   const listing = tsc(['--ignoreConfig', '--listFilesOnly', '--module', 'node16', ...entries]);
-  const reached = new Set(String(listing).split(/\r?\n/).map((file) => resolve(file)));
+  const reached = new Set(
+    String(listing)
+      .split(/\r?\n/)
+      .map((file) => resolve(file)),
+  );
   for (const name of readdirSync('dist/types', { recursive: true })) {
     const file = resolve('dist/types', name);
     if (file.endsWith('.d.ts') && !reached.has(file)) rmSync(file);

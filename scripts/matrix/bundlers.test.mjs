@@ -38,7 +38,8 @@ test('webpack', () =>
 test('ncc', () => tryRecipe(recipe('ncc'), 'index.mjs', ['@vercel/ncc@0.45.0']));
 
 test('ncc, from CommonJS', () => {
-  const toCommonJs = 'esbuild app.mjs --bundle --platform=node --packages=external --outfile=app.js';
+  const toCommonJs =
+    'esbuild app.mjs --bundle --platform=node --packages=external --outfile=app.js';
   const script = `${toCommonJs}\n${recipe('ncc').replace('app.mjs', 'app.js')}`;
   tryRecipe(script, 'index.js', ['@vercel/ncc@0.45.0']);
 });

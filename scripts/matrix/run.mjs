@@ -105,6 +105,12 @@ const matrix = {
   macos: () => inCopy(runOnMacosModel),
   bun: () => onOther('bun', bun('glibc')),
   deno: () => onOther('deno', deno()),
+  bundlers: () =>
+    run(
+      { words: [process.execPath] },
+      ['--test-reporter=spec', 'scripts/matrix/bundlers.test.mjs'],
+      { cwd: root },
+    ),
 };
 
 const hostable = Object.keys(matrix).filter((name) => name !== 'macos' || canHostModel);
@@ -127,6 +133,6 @@ const results = names.map((name) => {
   }
   if (!passed) process.exitCode = 1;
   const seconds = Math.round((Date.now() - startedAt) / 1000);
-  return `${name.padEnd(8)}${passed ? 'passed' : 'FAILED'}  ${seconds} s`;
+  return `${name.padEnd(10)}${passed ? 'passed' : 'FAILED'}  ${seconds} s`;
 });
 console.log(`\n${results.join('\n')}`);

@@ -48,7 +48,7 @@ export function assertRecipeWorks({ installed, script, file, tools }) {
 
   const onBuilder = start(join(project, 'out'));
   assert.equal(run(project, [...onBuilder, '--help']), 'usage\n');
-  const { status, output } = attempt(project, onBuilder);
+  const { status, output } = attempt(project, [...onBuilder, 'counter']);
   assert.notEqual(status, 0);
   assert.match(output, /^kernlock is in a bundle.*Copy the folder.*docs\/bundling\.md/m);
 

@@ -20,4 +20,5 @@ async function countInThreeProcesses() {
 }
 
 // No top-level await, so that it can be bundled as CommonJS.
-if (!process.argv.includes('--help')) void (process.argv.at(-1) === 'counter' ? count() : countInThreeProcesses());
+if (!process.argv.includes('--help'))
+  void (process.argv.at(-1) === 'counter' ? count() : countInThreeProcesses());
