@@ -7,8 +7,9 @@ import { llvm, sysrootOf, zig } from './toolchain.mjs';
 
 const words = (text) => text.trim().split(/\s+/);
 
+// -Oz: eight binaries share a tarball of 400 KB, and their time goes to system calls.
 const commonFlags = words(`
-  -std=c++17 -O2 -flto -DNDEBUG -Wall -Wextra -Werror=global-constructors
+  -std=c++17 -Oz -flto -DNDEBUG -Wall -Wextra -Werror=global-constructors
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-ident -ffunction-sections -fdata-sections
   -fvisibility=hidden -fvisibility-global-new-delete=force-hidden
   -nostdinc -nostdlib -fuse-ld=lld

@@ -1,6 +1,10 @@
 // What the prebuilds use in place of a C++ runtime library. node-gyp builds link the real one.
 #include <cstdlib>
 #include <new>
+#include <string>
+
+// The members that the compiler chose not to inline.
+template class std::basic_string<char>;
 
 void* operator new(std::size_t size) {
   void* memory = std::malloc(size ? size : 1);
