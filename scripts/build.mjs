@@ -1,5 +1,5 @@
-// Builds dist/: a file for each entry point, and one for the code that they share, since Node loads
-// a few large files much faster than many small ones. `--no-types` skips the declarations.
+// Builds dist/: a file for each entry point, and one for the library that they share, since Node
+// loads a few large files much faster than many small ones. `--no-types` skips the declarations.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { resolve } from 'node:path';
@@ -29,7 +29,7 @@ await build({
     'proper-lockfile': 'lib/legacy/proper-lockfile/index.ts',
   },
   platform: 'node',
-  external: ['node-gyp-build', 'signal-exit'],
+  external: [/^node-gyp-build/, 'signal-exit'],
   transform: { define: { KERNLOCK_VERSION: JSON.stringify(version) } },
   output: {
     dir: 'dist',
@@ -37,7 +37,8 @@ await build({
     strict: true,
     comments: false,
     chunkFileNames: '[name].js',
-    codeSplitting: { groups: [{ name: 'shared', minShareCount: 2 }] },
+    // `import` scans the whole text of a CommonJS entry point, slowly. So index.js only re-exports.
+    codeSplitting: { groups: [{ name: 'shared', test: /lib[\\/]index\.ts$/ }] },
     intro: ({ name }) => (name === 'shared' ? REQUIRE_CHECK : ''),
     postFooter: ({ name }) => (name === 'proper-lockfile' ? DROP_IN_NAMES : ''),
   },

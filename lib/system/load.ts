@@ -13,8 +13,9 @@ const BUNDLE_ADVICE =
 type Attempt = <T>(subject: string, step: () => T) => T | undefined;
 
 function loadFrom(root: string, prebuilds: string, attempt: Attempt): unknown {
+  // Its index.js only picks this file, and costs time to load.
   const found = attempt('node-gyp-build', () =>
-    (require('node-gyp-build') as { path(root: string): string }).path(root),
+    (require('node-gyp-build/node-gyp-build.js') as { path(root: string): string }).path(root),
   );
   // node-gyp-build knows musl only on Alpine, and its look for Alpine throws under the permission
   // model. So each prebuild for this system gets a try: the wrong C library refuses it.
