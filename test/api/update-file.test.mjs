@@ -1,0 +1,225 @@
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { updateFile, updateFileSync } from 'kernlock';
+import { actor, outcome } from '../support/actors.mjs';
+import { beside, scratch } from '../support/files.mjs';
+import { holder } from '../support/locks.mjs';
+import { unlessInstalled, unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+
+const posix = { skip: unlessPosix };
+const read = (path) => fs.readFileSync(path, 'utf8');
+const modeOf = (path) => fs.statSync(path).mode & 0o7777;
+
+function dataPath(t, content) {
+  const path = join(scratch(t), 'data');
+  if (content !== undefined) fs.writeFileSync(path, content);
+  return path;
+}
+
+for (const [call, run] of Object.entries({ updateFile, updateFileSync })) {
+  const update = async (...args) => await run(...args);
+
+  test(`${call} gives the text that stands, and undefined saves nothing`, async (t) => {
+    const path = dataPath(t);
+    assert.equal(await update(path, (text) => text), undefined);
+    assert.deepEqual(beside(path), ['data.lock']);
+    assert.equal(await update(path, (text) => `${text} é`), 'undefined é');
+    assert.equal(await update(path, () => undefined), 'undefined é');
+    const large = 'é'.repeat(400_000);
+    await update(path, () => large);
+    assert.equal(await update(path, (text) => String(text === large)), 'true');
+    assert.equal(await update(path, () => '', { remove: true }), '');
+    assert.deepEqual([read(path), beside(path)], ['', ['data']]);
+  });
+
+  test(`${call} keeps the old text if fn throws or gives no text`, async (t) => {
+    const path = dataPath(t, 'old');
+    await assert.rejects(
+      update(path, () => assert.fail('mine')),
+      /mine/,
+    );
+    for (const result of [null, 7, { secret: 1 }, Buffer.from('x'), 'half \ud800']) {
+      await assert.rejects(
+        update(path, () => result),
+        /^TypeError: fn's result(?!.*secret)/,
+      );
+    }
+    await assert.rejects(
+      update(path, () => 'text', { encoding: null }),
+      /Uint8Array/,
+    );
+    assert.deepEqual([read(path), beside(path)], ['old', ['data', 'data.lock']]);
+  });
+
+  test(`${call} refuses bad arguments before it creates anything`, async (t) => {
+    const path = dataPath(t);
+    for (const options of [{ encoding: 'latin1' }, { shared: true }, { slots: 2 }, { mode: 600 }]) {
+      await assert.rejects(
+        update(path, () => '', options),
+        new RegExp(Object.keys(options)[0]),
+      );
+    }
+    await assert.rejects(
+      update(path, {}, () => ''),
+      /fn comes second/,
+    );
+    await assert.rejects(
+      update([path], () => ''),
+      /TypeError: path/,
+    );
+    fs.mkdirSync(path);
+    await assert.rejects(
+      update(path, () => ''),
+      { code: 'EISDIR', path },
+    );
+    assert.deepEqual(beside(path), ['data']);
+  });
+
+  test(
+    `${call} survives a kill before each of its system calls`,
+    { skip: unlessLinux || unlessInstalled('strace') },
+    async (t) => {
+      const path = dataPath(t, 'start');
+      fs.chmodSync(path, 0o640);
+      const log = join(scratch(t), 'trace');
+      const watched = ['', '.lock', '.kernlock-draft'].flatMap((suffix) => ['-P', path + suffix]);
+      const body = async (kernlock, _, call, path) => {
+        await kernlock[call](path, (text) => `${text} new`);
+      };
+      const env = { ...process.env, UV_USE_IO_URING: '0' };
+      const traced = (...more) => {
+        updateFileSync(path, () => 'old');
+        assert.deepEqual(beside(path), ['data', 'data.lock']);
+        const through = ['strace', '-f', '-qq', '-o', log, ...watched, ...more];
+        return actor(t, body, [call, path], { through, env }).ended;
+      };
+      assert.equal((await traced()).code, 0);
+      const calls = Array.from(read(log).matchAll(/^(\d+) +(\w+)\(/gm), ([, thread, name]) => ({
+        thread,
+        name,
+      }));
+      assert.match(calls.map(({ name }) => name).join(), /write.*fsync.*rename/);
+      const texts = new Set();
+      for (const [index, { thread, name }] of calls.entries()) {
+        // strace counts for each thread.
+        const alike = calls
+          .slice(0, index + 1)
+          .filter((one) => one.thread === thread && one.name === name);
+        const { signal } = await traced('-e', `inject=${name}:signal=KILL:when=${alike.length}`);
+        assert.equal(signal, 'SIGKILL', `${name} ${alike.length}`);
+        texts.add(read(path));
+        assert.equal(modeOf(path), 0o640);
+        const draft = `${path}.kernlock-draft`;
+        if (fs.existsSync(draft)) assert.equal(modeOf(draft) & ~0o640, 0);
+      }
+      assert.deepEqual([...texts], ['old', 'old new']);
+      t.diagnostic(`${calls.length} kills`);
+    },
+  );
+}
+
+test('no update is lost among processes, and tasks go in order', async (t) => {
+  const path = dataPath(t);
+  const body = async (kernlock, _, call, path) => {
+    for (let n = 0; n < 25; n++)
+      await kernlock[call](path, (text) => String(Number(text ?? 0) + 1));
+    return true;
+  };
+  const calls = ['updateFile', 'updateFile', 'updateFileSync'];
+  await Promise.all(calls.map((call) => outcome(t, body, [call, path])));
+  await Promise.all(
+    ['a', 'b', 'c'].map((letter) => updateFile(path, async (text) => text + letter)),
+  );
+  assert.equal(read(path), '75abc');
+});
+
+test('a BOM is dropped, other bytes are an error, and encoding: null takes any', async (t) => {
+  const path = dataPath(t, '\ufeffa\r\n');
+  assert.equal(await updateFile(path, () => undefined), 'a\r\n');
+  for (const [bytes, message] of [
+    [Buffer.from('caf\xe9', 'latin1'), /data': it is not UTF-8/],
+    [Buffer.from('\ufeffa', 'utf16le'), /UTF-16/],
+  ]) {
+    await updateFile(path, () => bytes, { encoding: null });
+    await assert.rejects(updateFile(path, assert.fail), { code: 'EILSEQ', path, message });
+    assert.deepEqual(await updateFile(path, () => undefined, { encoding: null }), bytes);
+  }
+});
+
+test('the sync call refuses a promise', (t) => {
+  const path = dataPath(t, 'old');
+  for (const fn of [async () => 'new', () => Promise.resolve('new')]) {
+    assert.throws(() => updateFileSync(path, fn), /TypeError.*use updateFile/);
+  }
+  assert.equal(read(path), 'old');
+});
+
+test('a link stays a link, and shares the lock of its target', posix, async (t) => {
+  const [path, link] = [dataPath(t), dataPath(t)];
+  fs.symlinkSync(path, link);
+  await updateFile(link, () => 'new');
+  assert.deepEqual([fs.readlinkSync(link), read(path)], [path, 'new']);
+  await holder(t, `${path}.lock`);
+  await assert.rejects(updateFile(link, assert.fail, 10), { code: 'ELOCKED' });
+});
+
+test('mode is for a new file, and an old one keeps its own', posix, async (t) => {
+  const path = join(scratch(t), 'new/folder/data');
+  await updateFile(path, () => 'a', { mode: 0o662, createFolder: true });
+  await updateFile(path, () => 'b', { mode: 0o600 });
+  assert.equal(modeOf(path), 0o662);
+});
+
+test(
+  'it keeps the owner, or else opens the text to nobody new',
+  { skip: unlessRoot },
+  async (t) => {
+    const path = dataPath(t, 'old');
+    const state = () => [fs.statSync(path).uid, fs.statSync(path).gid, modeOf(path)];
+    fs.chownSync(path, 4001, 4002);
+    fs.chmodSync(path, 0o660);
+    await updateFile(path, () => 'by root');
+    assert.deepEqual(state(), [4001, 4002, 0o660]);
+    fs.chmodSync(dirname(path), 0o777);
+    const body = ({ inspectSync, updateFileSync }, _, path, user, groups) => {
+      inspectSync(path); // Loads the addon, which the user may be unable to reach.
+      process.setgroups(groups);
+      process.setgid(user);
+      process.setuid(user);
+      return updateFileSync(path, () => 'new');
+    };
+    await outcome(t, body, [path, 4003, [4002]]);
+    assert.deepEqual(state(), [4003, 4002, 0o660]);
+    await outcome(t, body, [path, 4003, []]);
+    assert.deepEqual(state(), [4003, 4003, 0o600]);
+  },
+);
+
+const unlessMounts =
+  unlessLinux || (spawnSync('unshare', ['-rm', 'true']).status !== 0 && 'needs a mount namespace');
+
+test('a full disk leaves the old text and no draft', { skip: unlessMounts }, async (t) => {
+  const path = dataPath(t);
+  const body = async (kernlock, { require }, path) => {
+    const fs = require('node:fs');
+    const folder = require('node:path').dirname(path);
+    const results = [];
+    for (const call of ['updateFile', 'updateFileSync']) {
+      const save = async (text) => await kernlock[call](path, () => text);
+      await save('old');
+      const partly = await save('x'.repeat(1e6)).catch(({ code }) => code);
+      await fs.promises.writeFile(`${path}.filler`, Buffer.alloc(1e6)).catch(() => {});
+      const wholly = await save('new').catch(({ code, path }) => [code, path]);
+      fs.unlinkSync(`${path}.filler`);
+      results.push([partly, wholly, fs.readFileSync(path, 'utf8'), fs.readdirSync(folder).sort()]);
+    }
+    return results;
+  };
+  const script = 'mount -t tmpfs -o size=64k small "$0" && exec "$@"';
+  const through = ['unshare', '-rm', 'sh', '-c', script, dirname(path)];
+  const expected = ['ENOSPC', ['ENOSPC', path], 'old', ['data', 'data.lock']];
+  assert.deepEqual(await outcome(t, body, [path], { through }), [expected, expected]);
+});
