@@ -1,5 +1,5 @@
 import { Queue, type Member } from '../lock';
-import type { Deadline } from '../system';
+import type { Deadline, Steps } from '../system';
 
 /** A call's place among tasks of this thread that go one at a time, in order of asking. */
 export class Place implements Member {
@@ -24,6 +24,20 @@ export class Place implements Member {
 
   get isFirst(): boolean {
     return this.queue.hasTurn(this);
+  }
+
+  /** The first in line says that it has to wait, and so do all behind it. */
+  foundHolder(): void {
+    this.queue.foundHolder();
+  }
+
+  /** Sleeps while those ahead only try, since nothing is busy yet. */
+  *awaitFirstTry(): Steps<void> {
+    const { queue, deadline } = this;
+    while (!this.isFirst && !queue.isBlocked && !deadline.isOver()) {
+      queue.wakeWhenBlocked(this);
+      yield deadline.sleep();
+    }
   }
 
   wake(): void {

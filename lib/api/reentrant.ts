@@ -35,7 +35,7 @@ class Frame {
   isOpen: boolean = true;
   /** Its body, and the calls in its queue. */
   users: number = 1;
-  /** The holds that an outer call has only to read, although they are exclusive. */
+  /** The holds that its call, or one around that, has entered as a reader. */
   readOnly: ReadonlySet<Hold> = new Set();
 
   constructor(
@@ -90,6 +90,8 @@ export class Reentry implements Grant {
   private readonly outer: Frame[] = context?.getStore()?.filter(({ isOpen }) => isOpen) ?? [];
   private readonly own: Frame[] = [];
 
+  private hasAnnounced: boolean = false;
+
   constructor(private readonly request: Request) {}
 
   *take(): Steps<this> {
@@ -115,7 +117,9 @@ export class Reentry implements Grant {
         if (entered.has(frame)) yield* this.enter(frame, entered.get(frame)!, deadline);
       }
       if (rest.length > 0) {
-        const grant = (yield* take(request.parts ? { ...request, parts: rest } : request, false))!;
+        const onWait = this.hasAnnounced ? undefined : spec.onWait;
+        const lacking = { ...request, spec: { ...spec, onWait }, parts: request.parts && rest };
+        const grant = (yield* take(lacking, false))!;
         this.adopt(Frame.around(grant));
         this.holds = [...grant.holds];
       } else {
@@ -162,7 +166,8 @@ export class Reentry implements Grant {
     if (!place.isFirst) {
       if (deadline.sync) throw deadlockError(deadline.name);
       const holders = [processHere(process.pid)];
-      if (deadline.timeout > 0 && this.own.length === 1) spec.onWait?.(holders);
+      if (deadline.timeout > 0 && !this.hasAnnounced) spec.onWait?.(holders);
+      this.hasAnnounced = true;
       const deadlock = deadline.at === Infinity ? deadlockError(deadline.name) : undefined;
       const blockers = (): Awaitable[] => [outer.turn];
       yield* awaitOwnThread({ deadline, deadlock, blockers }, () => place.isFirst);

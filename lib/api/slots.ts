@@ -32,6 +32,8 @@ import { Place } from './place';
 import { followLinks } from './real-path';
 
 const lines = new Map<string, Queue>();
+/** The last call's files, which the tasks in a line share. */
+let recent: { key: string; files: string[] } | undefined;
 
 /** `file` must not be a link, or each spelling would have slots of its own. */
 export function slotFile(file: string, slot: number): string {
@@ -40,7 +42,11 @@ export function slotFile(file: string, slot: number): string {
 
 function* slotFiles({ spec, deadline }: Request, count: number): Steps<string[]> {
   const target = yield* followLinks(deadline, spec.file);
-  return Array.from({ length: count }, (_, slot) => (slot ? slotFile(target, slot) : spec.file));
+  const key = `${count}\0${spec.file}\0${target}`;
+  if (recent?.key === key) return recent.files;
+  const name = (_: unknown, slot: number): string => (slot ? slotFile(target, slot) : spec.file);
+  recent = { key, files: Array.from({ length: count }, name) };
+  return recent.files;
 }
 
 class SlotSearch implements OwnThreadWait {
@@ -67,22 +73,28 @@ class SlotSearch implements OwnThreadWait {
   }
 
   *gather(claim: Claim): Steps<'complete' | 'busy'> {
-    const { deadline } = this;
-    const line = `${this.count}:${this.spec.file}`;
-    this.files = yield* slotFiles(this.request, this.count);
+    const { deadline, count } = this;
     const mayQueue = !deadline.sync && deadline.timeout > 0;
-    if (!(mayQueue && lines.has(line)) && (yield* this.tryEach(claim))) return 'complete';
-    if (deadline.timeout === 0) return 'busy';
-    if (deadline.at === Infinity) this.deadlock ??= deadlockError(deadline.name);
-    const place = mayQueue ? Place.inLine(lines, line, deadline) : undefined;
+    const place = mayQueue
+      ? Place.inLine(lines, `${count}:${this.spec.file}`, deadline)
+      : undefined;
+    const isFirst = (): boolean => place?.isFirst !== false;
     try {
-      yield* this.announce();
       if (place && !place.isFirst) {
-        yield* awaitOwnThread(this, () => place.isFirst);
-        deadline.signal?.throwIfAborted();
-        if (yield* this.tryEach(claim)) return 'complete';
-        if (!place.isFirst) return 'busy';
+        this.noteCaller();
+        yield* place.awaitFirstTry();
       }
+      this.files = yield* slotFiles(this.request, count);
+      if (!isFirst() && !deadline.isOver()) {
+        yield* this.announce();
+        yield* awaitOwnThread(this, isFirst);
+      }
+      deadline.signal?.throwIfAborted();
+      if (yield* this.tryEach(claim)) return 'complete';
+      if (deadline.timeout === 0 || !isFirst()) return 'busy';
+      place?.foundHolder();
+      this.noteCaller();
+      yield* this.announce();
       return (yield* this.awaitAny(claim)) ? 'complete' : 'busy';
     } finally {
       place?.leave();
@@ -102,6 +114,12 @@ class SlotSearch implements OwnThreadWait {
       holders.push(...found);
     }
     return holders;
+  }
+
+  /** By the time that a deadlock is found, the caller's line is no longer on the stack. */
+  private noteCaller(): void {
+    const { at, sync, name } = this.deadline;
+    if (at === Infinity && !sync) this.deadlock ??= deadlockError(name);
   }
 
   private *announce(): Steps<void> {

@@ -23,7 +23,7 @@ function* plan(path: unknown, fn: unknown, options: unknown, sync: boolean): Ste
   const { spec, deadline, isText, mode, lockOptions } = toUpdateRequest(path, options, sync);
   const place = Place.inLine(resolving, spec.file, deadline);
   try {
-    while (!sync && !place.isFirst && !deadline.isOver()) yield deadline.sleep();
+    if (!sync) yield* place.awaitFirstTry();
     deadline.signal?.throwIfAborted();
     const real = yield* realPath(deadline, spec.file);
     const files = yield* filesAt(deadline, real);

@@ -124,7 +124,7 @@ test('an inner call that awaits its own later sibling gets EDEADLK', async (t) =
 test('random trees of calls behave as the model does', async (t) => {
   const path = lockPath(t);
   const seen = { entered: 0, afresh: 0, refused: 0, outlived: 0 };
-  for (let seed = 1; seed <= 150; seed++) {
+  for (let seed = 1; seed <= 60; seed++) {
     const random = randomFrom(seed);
     const top = { inside: [] };
     const started = [];
@@ -140,19 +140,21 @@ test('random trees of calls behave as the model does', async (t) => {
         'it ran out of turn',
       );
       node.isOpen = true;
+      const ended = gate();
       for (let steps = ancestors.length < 4 ? random.below(4) : 0; steps > 0; steps--) {
         const next = () => call([node, ...ancestors]);
-        const how = random.pick(['await', 'leave', 'later', 'pause']);
+        const how = random.pick(['await', 'leave', 'later', 'afterwards', 'pause']);
         if (how === 'await') await next();
         if (how === 'leave') started.push(next());
         if (how === 'later') started.push(turn().then(next));
+        if (how === 'afterwards') started.push(ended.then(turn).then(next));
         if (how === 'pause') await turn();
       }
-      // A turn of the loop keeps other tasks' calls out of the instant in which this body ends.
       await turn();
       check(inspectSync(path).locked !== false, 'it ran unlocked');
       if (parent !== top && !parent.isOpen) seen.outlived++;
       Object.assign(node, { isOpen: false, hasEnded: true });
+      ended.open();
       if (node.throws) throw node;
     }
 

@@ -30,7 +30,7 @@ test('tasks share the slots in order of asking, one to a slot', async (t) => {
   const indexes = Array.from({ length: 200 }, (_, index) => index);
   await Promise.all(indexes.map((i) => withLock(path, (held) => task(i, held), { slots: 3 })));
   assert.equal(most, 3);
-  assert.deepEqual(entered.slice(3), indexes.slice(3));
+  assert.deepEqual(entered, indexes);
 });
 
 test('slot 0 is the path itself, and a full lock names all its holders', async (t) => {
