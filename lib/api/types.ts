@@ -126,6 +126,11 @@ export interface RangeOptions extends WaitOptions {
   length?: number | bigint | undefined;
 }
 
+/** `Buffer`, where Node's types are installed. */
+export type NodeBuffer = typeof globalThis extends { Buffer: { alloc(size: number): infer Bytes } }
+  ? Bytes
+  : Uint8Array;
+
 export type LockMode = 'exclusive' | 'shared' | 'unlock';
 
 /** A file descriptor, or a `FileHandle`. */

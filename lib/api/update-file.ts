@@ -4,7 +4,7 @@ import { DataFile, refuseUnlessFile, type Content } from './data-file';
 import { checkFunction, toUpdateRequest } from './options';
 import { Place } from './place';
 import { filesAt, realPath } from './real-path';
-import type { LockOptions, LockPath, UpdateBytesOptions, UpdateOptions } from './types';
+import type { LockOptions, LockPath, NodeBuffer, UpdateBytesOptions, UpdateOptions } from './types';
 import { failInTurn, refuseAsync, refusePromise, withLock, withLockSync } from './with-lock';
 
 type Update = (content: never) => unknown;
@@ -41,14 +41,14 @@ function* plan(path: unknown, fn: unknown, options: unknown, sync: boolean): Ste
  * text that then stands. `fn` gets `undefined` for a missing file, and gives it to save nothing.
  * Readers need no lock: they see the old text or the new, whole.
  */
-export function updateFile<Text extends string | undefined>(
+export function updateFile<Text extends string | void>(
   path: LockPath,
   fn: (text: string | undefined) => Text | PromiseLike<Text>,
   timeoutOrOptions?: number | UpdateOptions,
 ): Promise<Text extends string ? string : string | undefined>;
-export function updateFile<Bytes extends Uint8Array | undefined>(
+export function updateFile<Bytes extends Uint8Array | void>(
   path: LockPath,
-  fn: (bytes: Uint8Array | undefined) => Bytes | PromiseLike<Bytes>,
+  fn: (bytes: NodeBuffer | undefined) => Bytes | PromiseLike<Bytes>,
   options: UpdateBytesOptions,
 ): Promise<Bytes extends Uint8Array ? Bytes : Uint8Array | undefined>;
 export async function updateFile(
@@ -70,14 +70,14 @@ export async function updateFile(
 }
 
 /** Like `updateFile`, but blocks. */
-export function updateFileSync<Text extends string | undefined>(
+export function updateFileSync<Text extends string | void>(
   path: LockPath,
   fn: (text: string | undefined) => Text,
   timeoutOrOptions?: number | UpdateOptions,
 ): Text extends string ? string : string | undefined;
-export function updateFileSync<Bytes extends Uint8Array | undefined>(
+export function updateFileSync<Bytes extends Uint8Array | void>(
   path: LockPath,
-  fn: (bytes: Uint8Array | undefined) => Bytes,
+  fn: (bytes: NodeBuffer | undefined) => Bytes,
   options: UpdateBytesOptions,
 ): Bytes extends Uint8Array ? Bytes : Uint8Array | undefined;
 export function updateFileSync(path: LockPath, fn: Update, options?: unknown): Content | undefined {

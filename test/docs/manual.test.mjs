@@ -52,12 +52,22 @@ test('every JavaScript and TypeScript snippet runs', (t) => {
 
 test('the snippets type-check, and wrong calls do not', (t) => {
   const cwd = project(t);
-  const wrong = `import { flock, lockSync, tryLock, withLock } from 'kernlock';
+  const wrong = `import { flock, lockSync, tryLock, updateFile, updateFileSync, withLock } from 'kernlock';
     import lockfile, { check, type LockOptions } from 'kernlock/proper-lockfile';
     const options: LockOptions = { retries: { retries: 3 } };
     const release: () => Promise<void> = await lockfile('a', options);
     const held: boolean = await check('a');
     const count: number = await withLock('a', async () => 1, 500);
+    const paths: string[] = lockSync(['a', 'b']).path;
+    const saved: string = await updateFile('a', async (text) => text ?? '');
+    const bytes: Buffer = updateFileSync('a', (old) => Buffer.from(old?.toString('hex') ?? ''), { encoding: null });
+    await updateFile('a', (text) => { console.log(text); });
+    // @ts-expect-error Nothing may have been saved.
+    const unsure: string = await updateFile('a', (text) => text);
+    // @ts-expect-error Not text.
+    await updateFile('a', () => 1);
+    // @ts-expect-error It has no body to be inside.
+    lockSync('a', { reentrant: true });
     // @ts-expect-error It may be null.
     (await tryLock('a')).release();
     // @ts-expect-error Not a number.
