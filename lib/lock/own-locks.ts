@@ -1,6 +1,6 @@
 // The path locks that this thread holds or awaits. Behind one of them, a wait in the kernel would
 // keep the process alive for ever. Other installed copies' locks are here too.
-import { threadWide } from '../system';
+import { Few, threadWide } from '../system';
 
 /** What a task can wait for, and a body can keep from it. */
 export interface Awaitable {
@@ -30,7 +30,7 @@ export interface OwnLock extends Awaitable {
 }
 
 // Most locks end before anyone looks for them, so their keys are read only then.
-const unindexed = threadWide('unindexedLocks', new Set<OwnLock>());
+const unindexed = threadWide('unindexedLocks', new Few<OwnLock>());
 const byKey = threadWide('locksByKey', new Map<number, Set<OwnLock>>());
 
 /** Call it whenever the lock may have opened another file, and while no operation runs on it. */
@@ -50,11 +50,11 @@ export function delist(lock: OwnLock): void {
 
 /** The other locks on the same file or name that can't be held beside this one. */
 export function rivalsOf(lock: OwnLock): OwnLock[] {
-  for (const other of unindexed) {
+  unindexed.forEach((other) => {
+    unindexed.delete(other);
     other.keys = other.readKeys();
     for (const key of other.keys) byKey.set(key, (byKey.get(key) ?? new Set()).add(other));
-  }
-  unindexed.clear();
+  });
   const alike = (lock.keys ?? []).flatMap((key) => [...byKey.get(key)!]);
   return alike.filter((other) => other !== lock && !(other.shared && lock.shared));
 }

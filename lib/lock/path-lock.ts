@@ -1,6 +1,7 @@
 import {
   aimedLock,
   Deadline,
+  done,
   isLooping,
   keepOpen,
   Mode,
@@ -69,7 +70,7 @@ export class PathLock extends NativeLock implements OwnLock {
       refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
     }
     this.isHeld = status === Status.Ok;
-    if (this.isHeld && pendingGrants.size > 0)
+    if (this.isHeld && !pendingGrants.isEmpty)
       for (const rival of rivalsOf(this)) rival.interrupt();
     return status;
   }
@@ -100,15 +101,13 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   /** Never fails. */
-  *release(sync: boolean): Steps<void> {
-    if (--this.users > 0) return;
+  release(sync: boolean): Steps<void> {
+    if (--this.users > 0) return done(undefined);
     const { state } = this;
     if (state.readers === this) state.readers = undefined;
     delist(this);
     const isKept = isLooping() && keepOpen(this.id, this.isUnlinked ? undefined : this.aim);
-    if (isKept) this.end();
-    else yield* this.close(new Deadline('', sync));
-    state.streak.noteHold(this.grantedAt, now());
+    return isKept ? done(this.end()) : this.close(new Deadline('', sync));
   }
 
   override abandon(): void {
@@ -118,10 +117,11 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   private end(): void {
+    if (this.isHeld) this.state.streak.noteHold(this.grantedAt, now());
     this.isHeld = false;
     this.volume.folder.locks--;
     const { locks } = this.state;
-    locks[locks.indexOf(this)] = locks.at(-1)!;
+    locks[locks.indexOf(this)] = locks[locks.length - 1]!;
     locks.pop();
     this.awaiters?.forEach((awaiter) => awaiter.wake());
   }

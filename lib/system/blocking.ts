@@ -2,6 +2,7 @@
 // be held for nothing, perhaps against the very process that this call waits for.
 import { addon } from './addon';
 import { now } from './clock';
+import { Few } from './few';
 import { threadWide } from './thread-wide';
 
 /** worker.terminate() can't interrupt native code, and another copy's grants don't wake this one. */
@@ -14,7 +15,7 @@ export interface PendingGrant {
 }
 
 /** What async calls have asked for, and have yet to hand to their callers. */
-export const pendingGrants: Set<PendingGrant> = threadWide('pendingGrants', new Set());
+export const pendingGrants: Few<PendingGrant> = threadWide('pendingGrants', new Few());
 
 function isMainThread(): boolean {
   return (require('node:worker_threads') as typeof import('node:worker_threads')).isMainThread;
@@ -22,12 +23,12 @@ function isMainThread(): boolean {
 
 /** Whether this thread has nothing to look after while it is blocked. */
 export function mayBlockForEver(): boolean {
-  return pendingGrants.size === 0 && isMainThread();
+  return pendingGrants.isEmpty && isMainThread();
 }
 
 /** Blocks until `limit`, or until one of the addon's threads answers. It may end early. */
 export function block(limit: number): void {
-  for (const grant of pendingGrants) grant.giveBack();
+  pendingGrants.forEach((grant) => grant.giveBack());
   const left = Math.max(0, limit - now());
   addon().sleep(Math.min(left, left > SLICE_MS && mayBlockForEver() ? LONGEST_SLEEP_MS : SLICE_MS));
 }

@@ -7,6 +7,7 @@ export * from './codes';
 export * from './deadline';
 export * from './descriptor-lock';
 export * from './errors';
+export * from './few';
 export * from './files';
 export * from './kept-open';
 export * from './mounts';

@@ -97,7 +97,7 @@ export function roundsFor({ grants, kills }) {
       grant,
       'if (deadline.signal?.aborted) throw (status === 0 && this.unlockNow(), deadline.signal.reason);',
     ),
-    'no-giving-back': control(rounds.crossing, 'hang', 'dist/shared.js', 'grant.giveBack();', ';'),
+    'no-giving-back': control(rounds.crossing, 'hang', 'dist/shared.js', 'grant.giveBack()', '{}'),
     'no-standing-back': control(
       rounds.turns,
       'starved waiter',
