@@ -5,6 +5,7 @@
       "sources": [
         "addon.cc",
         "legacy/directories.cc",
+        "lock/descriptor_lock.cc",
         "lock/exports.cc",
         "lock/guard.cc",
         "lock/path_lock.cc",

@@ -1,5 +1,13 @@
 // flock and lockf: checks what callers pass, and makes an error of a lock that stays busy.
-import { lockDescriptor, LockError, Mode, WHOLE_FILE, type Range, type Steps } from '../system';
+import {
+  letLoopTurn,
+  lockDescriptor,
+  LockError,
+  Mode,
+  WHOLE_FILE,
+  type Range,
+  type Steps,
+} from '../system';
 import { toDeadline, WAIT_OPTIONS, waitOptions, wrong } from './options';
 import type { RangeOptions } from './types';
 
@@ -49,7 +57,10 @@ export function* changeLock(
   // An unlock never waits, and often runs in a `finally` after the abort.
   const limits = mode === Mode.Unlock ? { timeout: options.timeout } : options;
   const deadline = toDeadline(`fd ${fd}`, limits, sync);
-  if (yield* lockDescriptor(deadline, fd, mode, range)) return;
+  const isGranted = yield* lockDescriptor(deadline, fd, mode, range);
+  // Only now: the caller may close the descriptor as soon as the call returns its promise.
+  if (!sync) yield* letLoopTurn(sync);
+  if (isGranted) return;
   const reason = 'another open file has the lock. Try again later, or wait longer';
   throw new LockError('ELOCKED', deadline.name, reason);
 }

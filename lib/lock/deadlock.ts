@@ -48,6 +48,15 @@ function withDeepStack<Made>(make: () => Made): Made {
   return made;
 }
 
+/** As the runtime writes it, whatever the program has done to the text of stacks. */
+function plainStack(): string {
+  const format: unknown = Reflect.get(Error, 'prepareStackTrace');
+  Reflect.set(Error, 'prepareStackTrace', undefined);
+  const { stack } = withDeepStack(() => new Error('where'));
+  Reflect.set(Error, 'prepareStackTrace', format);
+  return String(stack);
+}
+
 export function deadlockError(name: string): LockError {
   return withDeepStack(() => new LockError('EDEADLK', name, REASON));
 }
@@ -97,7 +106,7 @@ class Waiter {
 
   /** Call it from the waiting task, whose stack it reads. */
   isInCircle(): boolean {
-    const stack = String(withDeepStack(() => new Error('where')).stack);
+    const stack = plainStack();
     const holds = stack.match(/\bholding_\w+/g)?.flatMap((name) => holdsByBodyName.get(name) ?? []);
     this.holdUp((holds ?? []).filter(({ isReleased }) => !isReleased).map(({ lock }) => lock));
     const awaited = new Set<Blocked>(holds && [this.wait]);

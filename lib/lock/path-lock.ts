@@ -76,7 +76,7 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   giveBack(): void {
-    if (!this.isRunning && pendingGrants.delete(this)) this.unlockNow();
+    if (!this.isRunning && pendingGrants.delete(this)) this.undo();
   }
 
   withdraw(): boolean {
@@ -89,10 +89,11 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   interrupt(): void {
-    if (this.asked !== Operation.Wait || !this.isRunning) return;
-    this.cancel(true);
-    this.settle();
-    if (!this.isRunning) enlist(this);
+    if (this.asked === Operation.Wait && this.isRunning) {
+      this.cancel(true);
+      this.settle();
+    }
+    if (this.asked !== undefined && !this.isRunning) enlist(this);
   }
 
   /** Whether the path still names what is locked, and with `StandsBack`, that no writer waits. */

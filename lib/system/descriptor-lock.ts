@@ -7,8 +7,6 @@ import { statusError } from './errors';
 import { refuseLocalOnlyMount } from './mounts';
 import { isUnanswered, NativeLock } from './native-lock';
 import type { Steps } from './steps';
-import { threadWide } from './thread-wide';
-import { letLoopTurn } from './turns';
 import { Volume } from './volume';
 
 export interface Range {
@@ -20,9 +18,6 @@ export interface Range {
 /** Stands for flock, where any other range is for fcntl. */
 export const WHOLE_FILE: Range = { start: -1, length: 0 };
 
-/** The calls that have gone to a thread, by descriptor. */
-const running = threadWide('descriptorCalls', new Map<number, Set<{ isAlone: boolean }>>());
-
 function duplicate(deadline: Deadline, fd: number, range: Range): LockId {
   const id = addon().adopt(fd, range.start, range.length);
   if (id < 0) throw statusError(id, deadline.name);
@@ -30,24 +25,20 @@ function duplicate(deadline: Deadline, fd: number, range: Range): LockId {
 }
 
 /**
- * One call that needs a thread. The lock belongs to the open file, so an unlock would also take what
- * any other call has been given. A grant therefore beats an abort, and is undone only if its caller
- * can't use it and no other call has touched the descriptor.
+ * One call that needs a thread. A grant can't always be undone (see native/lock/descriptor_lock.h),
+ * so it beats an abort.
  */
 class DescriptorCall extends NativeLock {
-  isAlone: boolean;
   private status: Status = Status.Running;
   private wasGivenBack: boolean = false;
 
   constructor(
     private readonly deadline: Deadline,
-    private readonly fd: number,
+    fd: number,
     private readonly mode: Mode,
     private readonly range: Range,
   ) {
     super(duplicate(deadline, fd, range), new Volume());
-    this.isAlone = !running.has(fd);
-    running.set(fd, (running.get(fd) ?? new Set()).add(this));
   }
 
   /** False if it stayed busy. With `isBusy`, a try on a local disk has been refused already. */
@@ -76,10 +67,7 @@ class DescriptorCall extends NativeLock {
   giveBack(): void {
     if (this.isRunning) return;
     pendingGrants.delete(this);
-    // An unlock of a range would also take the bytes that were held in it before.
-    const mayUndo = this.isAlone && this.range === WHOLE_FILE && this.mode !== Mode.Unlock;
-    this.wasGivenBack = mayUndo && addon().result(this.id) === Status.Ok;
-    if (this.wasGivenBack) this.unlockNow();
+    this.wasGivenBack = this.undo();
   }
 
   private *take(what: Operation): Steps<Status> {
@@ -95,7 +83,8 @@ class DescriptorCall extends NativeLock {
       try {
         refuseLocalOnlyMount(this.identity().dev, kind, deadline.name);
       } catch (error) {
-        this.unlockNow(); // No call on such a mount is ever given a lock.
+        // No call on such a mount is ever given a lock, so this takes nobody's.
+        yield* this.perform(deadline.forCleanUp(), Operation.Try, Mode.Unlock);
         throw error;
       }
     }
@@ -104,8 +93,6 @@ class DescriptorCall extends NativeLock {
 
   private end(): void {
     if (this.status === Status.Running) this.giveBack();
-    const calls = running.get(this.fd)!;
-    if (calls.delete(this) && calls.size === 0) running.delete(this.fd);
     this.abandon();
   }
 }
@@ -118,14 +105,11 @@ export function* lockDescriptor(
   range: Range,
 ): Steps<boolean> {
   deadline.signal?.throwIfAborted();
-  running.get(fd)?.forEach((call) => (call.isAlone = false));
   const status = addon().runOnDescriptor(fd, Operation.Try, mode, range.start, range.length);
   if (status < Status.Ok) throw statusError(status, deadline.name);
   if (status === Status.NeedsThread || (status === Status.Busy && deadline.timeout > 0)) {
     return yield* new DescriptorCall(deadline, fd, mode, range).run(status === Status.Busy);
   }
-  // Only now: the caller may close the descriptor as soon as the call returns its promise.
-  if (!deadline.sync) yield* letLoopTurn(false);
   return status === Status.Ok;
 }
 

@@ -90,9 +90,9 @@ export class NativeLock {
     while (this.isRunning && now() < limit) addon().sleep(Math.max(0, limit - now()));
   }
 
-  /** Unlocks on the calling thread, whatever the volume. No operation may be running. */
-  unlockNow(): void {
-    addon().run(this.id, Operation.Release, Mode.Unlock, Manner.MayHang);
+  /** Undoes a grant on the calling thread, if that is safe. No operation may be running. */
+  undo(): boolean {
+    return addon().run(this.id, Operation.Release, Mode.Unlock, Manner.MayHang) === Status.Ok;
   }
 
   /** Calls back once an operation that was given up on has answered after all. Keeps nothing alive. */

@@ -68,14 +68,12 @@ Napi::Value adopt(const Call& call) {
   Status status = os::duplicate(os::borrow(integer(call[0])), &copy);
   if (status != kOk) return number(call, status);
   os::Range range = {offset(call[1]), offset(call[2])};
-  return number(call, instanceOf(call).add(new DescriptorLock(copy, range)));
+  return number(call, instanceOf(call).add(new DescriptorLock(integer(call[0]), copy, range)));
 }
 
 Napi::Value runOnDescriptor(const Call& call) {
-  os::File file = os::borrow(integer(call[0]));
-  if (!os::isKnownLocal(file)) return number(call, kNeedsThread);
   os::Range range = {offset(call[3]), offset(call[4])};
-  return number(call, lockDescriptor(file, range, requestOf(call, 0)));
+  return number(call, kernlock::runOnDescriptor(integer(call[0]), range, requestOf(call, 0)));
 }
 
 Napi::Value run(const Call& call) {

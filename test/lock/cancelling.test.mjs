@@ -8,6 +8,7 @@ import { lockPath, opened } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
 import { unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { thread } from '../support/threads.mjs';
 
 const blockFor = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
@@ -126,3 +127,21 @@ test('a path past every limit is refused by name', async () => {
     await assert.rejects(lock(path), { code: /^(ENAMETOOLONG|ENOENT)$/ });
   }
 });
+
+test(
+  "a sync call does not give back a descriptor's lock that a Worker has too",
+  { skip: unlessPosix },
+  async (t) => {
+    const [path, other] = [lockPath(t), lockPath(t)];
+    await holder(t, other);
+    const [writer, fd] = [opened(t, path), opened(t, path)];
+    flockSync(writer, 'exclusive');
+    const granted = flock(fd, 'shared');
+    thread(t, ({ flockSync }, _, fd) => flockSync(fd, 'shared'), [fd]);
+    await asleepOn(path, 2);
+    flockSync(writer, 'unlock');
+    assert.throws(() => lockSync(other, 100), { code: 'ELOCKED' });
+    assert.throws(() => flockSync(writer, 'exclusive', 0), { code: 'ELOCKED' });
+    await granted;
+  },
+);

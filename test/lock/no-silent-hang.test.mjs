@@ -41,6 +41,10 @@ const NESTINGS = {
   'in Promise.all': (inner) => Promise.all([1, inner()]),
   'in Promise.race': (inner) => Promise.race([inner(), new Promise(() => {})]),
   'in a new Promise': (inner) => new Promise((resolve, reject) => inner().then(resolve, reject)),
+  'under a custom format for stacks': (inner) => (
+    (Error.prepareStackTrace = () => 'hidden'),
+    inner()
+  ),
   'awaited only later': async (inner) => {
     const started = inner();
     await new Promise((resolve) => setTimeout(resolve, 450));
@@ -159,6 +163,10 @@ test('a forgotten release is EDEADLK after the program has removed all exit list
 // In each, the other process can free B only once it has had A.
 const ASYNC_CALLS = {
   'a free lock': ({ withLock }, _, a) => withLock(a, () => 'ran'),
+  'a labelled lock, late in a turn': ({ withLock, withLockSync }, _, a) => {
+    for (const end = Date.now() + 5; Date.now() < end;) withLockSync(a, () => {});
+    return withLock(a, () => 'ran', { label: 'late' });
+  },
   'a lock that it waits for': ({ withLock }, _, a) => withLock(a, () => 'ran'),
   'a descriptor that it waits for': ({ flock }, { require }, a) =>
     flock(require('node:fs').openSync(a), 'exclusive').then(() => 'ran'),
@@ -168,7 +176,7 @@ for (const [what, call] of Object.entries(ASYNC_CALLS)) {
   test(`a sync wait gives back ${what}, which its task can't use yet`, async (t) => {
     const [a, b] = [lockPath(t), lockPath(t)];
     const [heldA, heldB] = [lockSync(a), lockSync(b)];
-    const waits = what !== 'a free lock';
+    const waits = what.includes('waits');
     if (!waits) heldA.release();
     const body = `async (kernlock, tools, a, b) => {
       const granted = (${call})(kernlock, tools, a);

@@ -95,7 +95,7 @@ export function roundsFor({ grants, kills }) {
       'overlap',
       'dist/shared.js',
       grant,
-      'if (deadline.signal?.aborted) throw (status === 0 && this.unlockNow(), deadline.signal.reason);',
+      'if (deadline.signal?.aborted) throw (status === 0 && addon().run(this.id, 0, 2, 1), deadline.signal.reason);',
     ),
     'no-giving-back': control(rounds.crossing, 'hang', 'dist/shared.js', 'grant.giveBack()', '{}'),
     'no-standing-back': control(
