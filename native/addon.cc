@@ -2,6 +2,7 @@
 
 static Napi::Object initialize(Napi::Env, Napi::Object exports) {
   kernlock::exportLocks(exports);
+  kernlock::exportHolders(exports);
   kernlock::exportLegacy(exports);
   kernlock::exportProcesses(exports);
   return exports;

@@ -4,6 +4,8 @@
       "target_name": "kernlock",
       "sources": [
         "addon.cc",
+        "holders/exports.cc",
+        "holders/open_files.cc",
         "legacy/directories.cc",
         "lock/descriptor_lock.cc",
         "lock/exports.cc",

@@ -14,6 +14,7 @@ namespace kernlock {
 using Call = Napi::CallbackInfo;
 
 void exportLocks(Napi::Object exports);
+void exportHolders(Napi::Object exports);
 void exportLegacy(Napi::Object exports);
 void exportProcesses(Napi::Object exports);
 void exportChildren(Napi::Object exports);
@@ -35,6 +36,13 @@ inline Text text(Napi::Value value) {
   napi_get_value_string_utf8(value.Env(), value, bytes.data(), bytes.size(), &length);
   bytes.resize(length + 1);
   return bytes;
+}
+
+inline Napi::Object toObject(Napi::Env env, const os::Identity& identity) {
+  Napi::Object facts = Napi::Object::New(env);
+  facts.Set("dev", Napi::BigInt::New(env, identity.device));
+  facts.Set("ino", Napi::BigInt::New(env, identity.inode));
+  return facts;
 }
 
 template <typename Number>

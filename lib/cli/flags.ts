@@ -39,6 +39,23 @@ export function flagsAroundFile(
   return operands[0] === '--' ? [flags, undefined, operands] : [flags, operands[0], rest];
 }
 
+/** Flags may stand anywhere before a `--`. */
+export function flagsAndOperands(
+  args: string[],
+  options: FlagTypes,
+): [Map<string, Flag>, string[]] {
+  const flags = new Map<string, Flag>();
+  const operands: string[] = [];
+  for (let rest = args; rest.length > 0;) {
+    const [found, next] = leadingFlags(rest, options);
+    for (const flag of found) flags.set(flag.name, flag);
+    if (next[0] === '--') return [flags, [...operands, ...next.slice(1)]];
+    operands.push(...next.slice(0, 1));
+    rest = next.slice(1);
+  }
+  return [flags, operands];
+}
+
 export function withoutDashes(operands: string[]): string[] {
   return operands[0] === '--' ? operands.slice(1) : operands;
 }

@@ -3,6 +3,8 @@ export const HELP: string = `Run a command under a lock that the kernel holds.
 Usage:
   kernlock run [options] FILE -- COMMAND [ARG...]
   kernlock status [--json] [--legacy-mkdir] FILE    exit 0 free, 75 held, 69 can't tell
+  kernlock list [--json] [--overdue DURATION] [FOLDER...]   the locks that are in use
+  kernlock kill [--kill-after DURATION] FILE        end its holders and their children
   kernlock flock [-sxunoF] [-w SECONDS] [-E CODE] FILE COMMAND...|FILE -c STRING|FD
   kernlock lockf [-knpsTw] [-t SECONDS] FILE COMMAND...|FD
 

@@ -2,7 +2,9 @@
 import { printable } from '../system';
 import { flock } from './flock';
 import { HELP } from './help';
+import { kill } from './kill';
 import { refuseGarbled } from './launch';
+import { list } from './list';
 import { lockf } from './lockf';
 import { Exit, ExitCode, print, usageError, warn } from './output';
 import { run } from './run';
@@ -19,6 +21,10 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
       return await run(args);
     case 'status':
       return await status(args);
+    case 'list':
+      return list(args);
+    case 'kill':
+      return await kill(args);
     case 'flock':
       return await flock(args);
     case 'lockf':
@@ -33,7 +39,7 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
     default:
       throw usageError(
         name === undefined
-          ? 'say run, status, flock or lockf'
+          ? 'say run, status, list, kill, flock or lockf'
           : `unknown command or flag '${name}'`,
       );
   }

@@ -1,8 +1,9 @@
-import { LockError, printable, runAsync } from '../system';
+import { LockError, printable, runAsync, type Holder } from '../system';
 import { describeHolders } from '../holders';
 import { examine, type Findings } from '../lock';
 import { toInspectRequest } from '../api/options';
-import { flagsAroundFile, type FlagTypes } from './flags';
+import { ageOf, describeAge } from './age';
+import { flagsAndOperands, type FlagTypes } from './flags';
 import { HELP } from './help';
 import { Exit, ExitCode, print, usageError } from './output';
 
@@ -12,20 +13,25 @@ const FLAGS: FlagTypes = {
   help: { type: 'boolean', short: 'h' },
 };
 
+function withAge(holder: Holder): string {
+  const age = ageOf(holder);
+  return describeHolders([holder]) + (age === undefined ? '' : ` for ${describeAge(age)}`);
+}
+
 function describe({ state, oldCode }: Findings): string {
-  const { locked, shared, holders, abandoned } = state;
-  const who = holders.length > 0 ? holders.map((holder) => [holder]) : [[]];
-  const held = who.map((one) => `${shared ? 'shared' : 'held'} by ${describeHolders(one)}`);
+  const { locked, shared, holders, waiters = [], abandoned } = state;
+  const who = holders.length > 0 ? holders : [{}];
+  const held = who.map((one) => `${shared ? 'shared' : 'held'} by ${withAge(one)}`);
   const lines =
     locked === null ? ["can't tell"] : !locked ? ['free'] : oldCode ? [`held: ${oldCode}`] : held;
+  for (const waiter of waiters) lines.push(`awaited by ${describeHolders([waiter])}`);
   if (abandoned) lines.push(`abandoned by ${describeHolders([abandoned])}`);
   return lines.join('\n');
 }
 
 export async function status(args: string[]): Promise<number> {
-  const [flags, operand, rest] = flagsAroundFile(args, FLAGS);
+  const [flags, [file, ...extra]] = flagsAndOperands(args, FLAGS);
   if (flags.has('help')) return print(HELP);
-  const [file, ...extra] = operand === undefined ? rest.slice(1) : [operand, ...rest];
   if (!file || extra.length > 0) throw usageError('status needs one FILE');
   try {
     const { spec, deadline } = toInspectRequest(file, false, {

@@ -1,8 +1,11 @@
+import { hostname } from 'node:os';
+import { basename, dirname, join } from 'node:path';
 import {
   Files,
-  isAlive,
+  isWindows,
   localOnlyOption,
   probeLock,
+  seesOpenFiles,
   Status,
   type Deadline,
   type Holder,
@@ -10,8 +13,17 @@ import {
   type Steps,
 } from '../system';
 import { processHere } from './describe';
-import { listedLocks } from './kernel-table';
-import { findRecords, latestHolder, recordPaths } from './record-files';
+import {
+  listedFlocks,
+  searchHolders,
+  UNKNOWN_FLOCKS,
+  unlistedFlocks,
+  type Flock,
+  type Flocks,
+} from './flocks';
+import { eldest, Trace } from './keepers';
+import { findRecords, mostTelling, recordPaths, type FoundRecord } from './record-files';
+import type { Survey } from './survey';
 
 export interface LockState {
   /** `null` where the system can't tell. */
@@ -19,10 +31,68 @@ export interface LockState {
   /** Whether only readers have it. */
   shared: boolean;
   holders: Holder[];
+  /** The processes that wait for it, if any are known. */
+  waiters?: Holder[];
   /** A labelled holder that died with the lock. */
   abandoned?: Holder;
   /** With `slots`: the state of each. `locked` then says that none is free. */
   slots?: LockState[];
+}
+
+/** A lock's state, and what it was made from. */
+export interface Inspection {
+  state: LockState;
+  /** Those of live holders. */
+  records: FoundRecord[];
+  flocks: Flock[];
+}
+
+/** The first of `named` that keeps the hold, or else the eldest process that does. */
+function findKeeper(survey: Survey, trace: Trace, named: number[]): number | undefined {
+  const keeper = named.find((pid) => trace.isKeptBy(survey, pid) !== false);
+  if (keeper !== undefined) return keeper;
+  // One that lives has most likely let go just now, as holders of a busy lock do all the time.
+  if (!survey.isThorough && named.some((pid) => survey.process(pid))) return undefined;
+  return eldest(survey, trace.keepers(survey))[0];
+}
+
+function recordedHolder(survey: Survey, record: FoundRecord, isLocal: boolean): Holder {
+  const { pid, ...rest } = record.holder!;
+  const isFromHere = rest.hostname === hostname();
+  const named = isFromHere ? [pid ?? 0, record.wrapperPid ?? 0] : [];
+  // On Windows no process inherits a record, so only its writer can keep it.
+  if (isWindows || !(isFromHere || isLocal)) return record.holder!;
+  const keeper = findKeeper(survey, Trace.ofRecord(record.stats), named);
+  if (keeper !== undefined) return { ...record.holder, ...processHere(keeper) };
+  // Beside another host's name, a pid can't be taken for one of this host's.
+  return isFromHere ? rest : record.holder!;
+}
+
+/** Where the volume refuses range locks, a record can't show by itself that its holder lives. */
+function isOfLiveHolder(survey: Survey, record: FoundRecord): boolean {
+  return record.isLive ?? Trace.ofRecord(record.stats).keepers(survey).length > 0;
+}
+
+function* findFlocks(
+  files: Files,
+  file: string,
+  lock: NativeLock,
+  survey: Survey,
+  isHeld: boolean,
+  isNamed: boolean,
+): Steps<Flocks> {
+  const exists = lock.identity().ino !== 0n;
+  const isLinux = process.platform === 'linux';
+  const found =
+    exists && isLinux ? yield* listedFlocks(files.deadline, lock, survey) : UNKNOWN_FLOCKS;
+  if (found.held.length > 0 || isNamed) return found;
+  if (!isHeld) {
+    const isInDoubt = exists && isLinux && !found.isComplete && lock.volume.isLocal;
+    return isInDoubt ? unlistedFlocks(lock, survey) : found;
+  }
+  if (!survey.isThorough || !seesOpenFiles()) return found;
+  const folder = (yield* files.attempt([], 'realpath', dirname(file))) ?? dirname(file);
+  return { ...found, held: searchHolders(survey, lock, join(folder, basename(file))) };
 }
 
 function* gather(
@@ -30,34 +100,59 @@ function* gather(
   file: string,
   status: Status,
   lock: NativeLock,
-): Steps<LockState> {
+  survey: Survey,
+): Steps<Inspection> {
   const files = new Files(deadline, lock.volume);
-  const records = yield* findRecords(files, yield* recordPaths(files, file));
-  const live = records.filter(({ isLive }) => isLive);
-  const named = live.filter(({ holder }) => holder);
-  const holders = named.map(({ holder }) => holder!);
+  const isLocal = lock.volume.isLocal === true;
+  const found = survey.mayHaveRecords(file)
+    ? yield* findRecords(files, yield* recordPaths(files, file))
+    : [];
+  const records = found.filter((record) => record.holder && isOfLiveHolder(survey, record));
+  const isBusy = status === Status.Busy || status === Status.BusyShared;
+  const isHeld = isBusy || records.length > 0;
+  // A writer's record names the only holder.
+  const isNamed = records.some(({ shared }) => !shared);
+  const flocks =
+    status === Status.Ok || (isNamed && !survey.isThorough)
+      ? UNKNOWN_FLOCKS
+      : yield* findFlocks(files, file, lock, survey, isHeld, isNamed);
 
-  // A writer's record says all that there is to know.
-  const isSettled = status === Status.Ok || named.some(({ shared }) => !shared);
-  const listed = isSettled ? [] : yield* listedLocks(deadline, lock);
-  const recorded = new Set(named.flatMap(({ holder, wrapperPid }) => [holder?.pid, wrapperPid]));
-  for (const pid of new Set(listed?.map((entry) => entry.pid))) {
-    // The table keeps the pid that took a lock, which may have passed it on and ended.
-    if (!recorded.has(pid) && pid > 0 && isAlive(pid)) holders.push(processHere(pid));
+  const marked = survey.isThorough ? lock.waiters().map(({ pid }) => pid) : [];
+  const waiting = new Set([...marked, ...flocks.waiting]);
+  const holders = records.map((record) => recordedHolder(survey, record, isLocal));
+  const named = new Set(holders.map(({ pid }) => pid));
+  for (const { holder, wrapperPid } of records) named.add(holder!.pid).add(wrapperPid);
+  // A search also finds a waiter that had the lock before, or that has a deleted holder's new file.
+  const held = flocks.held.filter(
+    ({ shared, taker }) => shared !== undefined || !waiting.has(taker),
+  );
+  for (const { trace, taker } of isNamed ? [] : held) {
+    const pid = named.has(taker) ? undefined : findKeeper(survey, trace, [taker]);
+    if (pid !== undefined && !named.has(pid)) holders.push(processHere(pid));
+    named.add(pid);
   }
 
-  const modes = [...named, ...(listed ?? [])].map(({ shared }) => shared);
-  if (status === Status.Busy || status === Status.BusyShared) modes.push(status !== Status.Busy);
-  const isSure = lock.volume.isLocal
-    ? status !== Status.CannotTell || listed !== undefined
+  const modes = [...records, ...held].flatMap(({ shared }) => shared ?? []);
+  if (isBusy) modes.push(status === Status.BusyShared);
+  const isSure = isLocal
+    ? status !== Status.CannotTell || flocks.isComplete
     : status !== Status.CannotTell && localOnlyOption(lock.identity().dev, 'file') === undefined;
-  const locked = modes.length > 0 || (isSure ? false : null);
-  const state: LockState = { locked, shared: locked === true && modes.every(Boolean), holders };
-  const abandoned = latestHolder(records.filter(({ isLive }) => !isLive));
-  return abandoned ? { ...state, abandoned } : state;
+  const locked = isHeld || held.length > 0 || (isSure ? false : null);
+  const state: LockState = { locked, shared: modes.length > 0 && modes.every(Boolean), holders };
+  if (waiting.size > 0) state.waiters = Array.from(waiting, (pid) => (pid ? processHere(pid) : {}));
+  const abandoned = mostTelling(found.filter(({ isLive }) => isLive === false))?.holder;
+  if (abandoned) state.abandoned = abandoned;
+  return { state, records, flocks: held };
 }
 
-/** Asks the name guard, the kernel and the records. `file` is absolute. */
-export function inspect(deadline: Deadline, file: string, anchor: number): Steps<LockState> {
-  return probeLock(deadline, file, anchor, (status, lock) => gather(deadline, file, status, lock));
+/** Asks the guards, the kernel and the records. `file` is absolute. */
+export function inspect(
+  deadline: Deadline,
+  file: string,
+  anchor: number,
+  survey: Survey,
+): Steps<Inspection> {
+  return probeLock(deadline, file, anchor, (status, lock) =>
+    gather(deadline, file, status, lock, survey),
+  );
 }

@@ -1,6 +1,7 @@
 // Reading holder records; docs/formats.md has the format. They have fixed names, so that finding
 // them never lists the folder.
 import { existsSync, type BigIntStats } from 'node:fs';
+import { basename } from 'node:path';
 import {
   isRangeLocked,
   isSameFile,
@@ -12,7 +13,9 @@ import {
 } from '../system';
 
 export const RECORD_VERSION = 1;
+export const RECORD_SUFFIX = '.kernlock-holder';
 const MOST_RECORDS = 32;
+const LONGEST_NAME = 255;
 const LARGEST_RECORD = 8192;
 
 /** A live holder locks this byte of its record: past the text, since Windows' locks bar reading. */
@@ -21,39 +24,64 @@ export const LIFE_BYTE: Range = { start: 2 ** 30, length: 1 };
 export interface FoundRecord {
   path: string;
   stats: BigIntStats;
-  isLive: boolean;
+  /** Undefined where the volume refuses range locks, to its holder or to us. */
+  isLive: boolean | undefined;
   /** Undefined if the record is unfinished, damaged or of a newer version. */
   holder: Holder | undefined;
   shared: boolean;
   /** The process that took the lock, if it is not the holder: a job's `kernlock run`. */
-  wrapperPid: unknown;
+  wrapperPid: number | undefined;
+}
+
+const NUMBERED = Array.from({ length: MOST_RECORDS }, (_, i) => RECORD_SUFFIX + (i ? `.${i}` : ''));
+
+/** Stands in for a lock file whose name leaves no room for a suffix. */
+function shortened(file: string, name: string): string {
+  const { createHash } = require('node:crypto') as typeof import('node:crypto');
+  return file.slice(0, -name.length) + createHash('sha256').update(name).digest('hex').slice(0, 32);
 }
 
 /** Beside the real file, so that all spellings of a lock find the same records. */
 export function* recordPaths(files: Files, file: string): Steps<string[]> {
-  const first = `${(yield* files.attempt([], 'realpath', file)) ?? file}.kernlock-holder`;
-  return Array.from({ length: MOST_RECORDS }, (_, i) => (i === 0 ? first : `${first}.${i}`));
+  const real = (yield* files.attempt([], 'realpath', file)) ?? file;
+  const name = basename(real);
+  const room = LONGEST_NAME - Buffer.byteLength(name);
+  const short = room < NUMBERED.at(-1)!.length && shortened(real, name);
+  return NUMBERED.map((suffix) => (short && suffix.length > room ? short : real) + suffix);
 }
 
-function parse(text: string): Pick<FoundRecord, 'holder' | 'shared' | 'wrapperPid'> {
+type Contents = Pick<FoundRecord, 'holder' | 'shared' | 'wrapperPid'> & { isUnlocked?: boolean };
+
+function pidIn(value: unknown): number | undefined {
+  return typeof value === 'number' && value > 0 && value === (value | 0) ? value : undefined;
+}
+
+function parse(text: string): Contents {
   let fields: Record<string, unknown> | null = null;
   try {
     fields = JSON.parse(text.trim()) as Record<string, unknown> | null;
   } catch {
     // Evidence that can't be read is no evidence.
   }
-  if (fields?.v !== RECORD_VERSION) return { holder: undefined, shared: false, wrapperPid: 0 };
+  if (fields?.v !== RECORD_VERSION)
+    return { holder: undefined, shared: false, wrapperPid: undefined };
   const holder: Holder = {};
-  if (Number.isSafeInteger(fields.pid)) holder.pid = fields.pid as number;
+  if (pidIn(fields.pid)) holder.pid = fields.pid as number;
   for (const name of ['hostname', 'label', 'since'] as const) {
     const value = fields[name];
     if (typeof value === 'string') holder[name] = value;
   }
-  return { holder, shared: fields.shared === true, wrapperPid: fields.wrapperPid };
+  const wrapperPid = pidIn(fields.wrapperPid);
+  return {
+    holder,
+    shared: fields.shared === true,
+    wrapperPid,
+    isUnlocked: fields.unlocked === true,
+  };
 }
 
 // A holder locks its record before it writes, and removes it before it unlocks. So one that has
-// text, then has no lock, then still has its name, is a dead holder's.
+// text, then has no lock, then still has its name and its text, is a dead holder's.
 function* read(files: Files, path: string): Steps<FoundRecord | undefined> {
   const fd = yield* files.attempt([], 'open', path, READ_PLAIN_FILE);
   if (fd === undefined) return undefined;
@@ -61,9 +89,19 @@ function* read(files: Files, path: string): Steps<FoundRecord | undefined> {
     const stats = yield* files.call('fstat', fd, { bigint: true });
     if (!stats.isFile()) return undefined;
     const text = yield* files.head(fd, LARGEST_RECORD);
-    const isLive = text !== '' && (yield* isRangeLocked(files.deadline, fd, LIFE_BYTE));
-    if (!isLive && !isSameFile(yield* files.look(path), stats)) return undefined;
-    return { path, stats, isLive, ...parse(text) };
+    const { isUnlocked, ...contents } = parse(text);
+    const isLive = isUnlocked
+      ? undefined
+      : text !== '' && (yield* isRangeLocked(files.deadline, fd, LIFE_BYTE));
+    if (!isLive) {
+      const named = yield* files.attempt([], 'lstat', path, {
+        bigint: true,
+        throwIfNoEntry: false,
+      });
+      if (!isSameFile(named, stats)) return undefined;
+      if (text !== '' && (yield* files.head(fd, 1)) === '') return undefined;
+    }
+    return { path, stats, isLive, ...contents };
   } finally {
     yield* files.attempt([], 'close', fd);
   }
@@ -85,8 +123,10 @@ export function* findRecords(files: Files, paths: string[]): Steps<FoundRecord[]
   return records;
 }
 
-/** Of several that died, the last to get the lock. */
-export function latestHolder(records: FoundRecord[]): Holder | undefined {
-  const holders = records.flatMap(({ holder }) => holder ?? []);
-  return holders.toSorted((one, other) => ((one.since ?? '') < (other.since ?? '') ? 1 : -1))[0];
+/** Of several dead holders' records, the last writer's, or else the last reader's. */
+export function mostTelling(records: FoundRecord[]): FoundRecord | undefined {
+  const rank = ({ shared, holder }: FoundRecord): string =>
+    `${shared ? 0 : 1}${holder?.since ?? ''}`;
+  const named = records.filter(({ holder }) => holder);
+  return named.toSorted((one, other) => (rank(one) < rank(other) ? 1 : -1))[0];
 }

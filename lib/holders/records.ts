@@ -4,6 +4,7 @@ import {
   Deadline,
   Files,
   isSameFile,
+  isWindows,
   lockDescriptor,
   Mode,
   UPDATE_PLAIN_FILE,
@@ -14,21 +15,27 @@ import {
 import { processHere } from './describe';
 import {
   findRecords,
-  latestHolder,
   LIFE_BYTE,
+  mostTelling,
   RECORD_VERSION,
   recordPaths,
   type FoundRecord,
 } from './record-files';
 
 const STICKY = 0o1000;
+/** Windows has other words for a folder, or for a deleted file that someone still has open. */
+const NAME_IS_TAKEN = isWindows ? ['EEXIST', 'EISDIR', 'EPERM'] : ['EEXIST'];
 
 export class HolderRecord {
   abandoned: Holder | undefined;
+  /** A dead writer's record, which stays until this writer has ended without a throw. */
+  unrepaired: FoundRecord | undefined;
   /** Undefined if the record could not be made. */
   file: { path: string; fd: number } | undefined;
   private readonly since: string = new Date().toISOString();
   private length: number = 0;
+  /** Set where the volume has refused the lock on the record. */
+  private unlocked: true | undefined;
 
   constructor(
     private readonly files: Files,
@@ -39,9 +46,17 @@ export class HolderRecord {
   /** Writes the record, or writes it again for the job that has inherited the lock. */
   *name(pid: number): Steps<void> {
     if (!this.file) return;
-    const { label, since, shared } = this;
+    const { label, since, shared, unlocked } = this;
     const wrapperPid = pid === process.pid ? undefined : process.pid;
-    const fields = { v: RECORD_VERSION, ...processHere(pid), label, since, shared, wrapperPid };
+    const fields = {
+      v: RECORD_VERSION,
+      ...processHere(pid),
+      label,
+      since,
+      shared,
+      wrapperPid,
+      unlocked,
+    };
     const text = `${JSON.stringify(fields).padEnd(this.length)}\n`;
     this.length = text.length - 1;
     yield* this.files.overwrite(this.file.fd, text);
@@ -53,10 +68,14 @@ export class HolderRecord {
     const { files } = this;
     for (const path of paths) {
       // Exclusive creation never follows a link that someone has planted.
-      const fd = yield* files.attempt(['EEXIST'], 'open', path, 'wx');
+      const fd = yield* files.attempt(NAME_IS_TAKEN, 'open', path, 'wx');
       if (fd === undefined) continue;
       this.file = { path, fd };
-      yield* lockDescriptor(files.deadline, fd, Mode.Exclusive, LIFE_BYTE);
+      try {
+        yield* lockDescriptor(files.deadline, fd, Mode.Exclusive, LIFE_BYTE);
+      } catch {
+        this.unlocked = true;
+      }
       // In a sticky folder another user can't remove a dead record, and must be able to empty it.
       const mode = Number((yield* files.call('stat', dirname(path))).mode);
       if (mode & STICKY) yield* files.attempt([], 'fchmod', fd, mode & 0o666);
@@ -64,11 +83,15 @@ export class HolderRecord {
     }
   }
 
-  *remove(sync: boolean): Steps<void> {
+  /** Call it with the lock still held. `hasFailed` says that the work under the lock did. */
+  *remove(sync: boolean, hasFailed: boolean): Steps<void> {
+    const files = new Files(new Deadline(this.files.deadline.name, sync), this.files.volume);
+    if (this.unrepaired && !hasFailed) yield* clear(files, this.unrepaired);
     if (!this.file) return;
     const { path, fd } = this.file;
-    const files = new Files(new Deadline(path, sync), this.files.volume);
     try {
+      // On Windows and its shares, a deleted file keeps its name while anyone has it open.
+      if (isWindows || !files.volume.isLocal) yield* files.attempt([], 'ftruncate', fd);
       const own = yield* files.call('fstat', fd, { bigint: true });
       if (isSameFile(yield* files.look(path), own)) yield* files.call('unlink', path);
     } catch {
@@ -114,12 +137,18 @@ export function* record(
     // a reader can be alive beside a reader. An empty record may be one that is just starting.
     const isFull = found.length === paths.length;
     const mayLive = ({ isLive, shared, holder, stats }: FoundRecord): boolean =>
-      isReader && (isLive ? shared || !holder : stats.size === 0n && !isFull);
+      isReader && (isLive !== false ? shared || !holder : stats.size === 0n && !isFull);
     const dead = found.filter((other) => !mayLive(other));
-    own.abandoned = latestHolder(dead);
+    // A dead writer may have left its work half done, and only another writer can mend that.
+    const last = mostTelling(dead);
+    const writer = last?.shared ? undefined : last;
+    own.abandoned = last?.holder;
+    if (!isReader) own.unrepaired = writer;
 
     const taken = new Set(found.map(({ path }) => path));
-    for (const other of dead) if (yield* clear(files, other)) taken.delete(other.path);
+    for (const other of dead) {
+      if (other !== writer && (yield* clear(files, other))) taken.delete(other.path);
+    }
     yield* own.create(paths.filter((path) => !taken.has(path)));
   } catch {
     // The lock stands without its record.

@@ -79,7 +79,8 @@ function* isRunning(files: Files, run: Run): Steps<boolean> {
   const folder = yield* files.attempt([], 'open', dirname(run.lock), 'r');
   if (folder === undefined) return false;
   try {
-    return yield* isRangeLocked(files.deadline, folder, { start: Number(run.mark), length: 1 });
+    const mark = { start: Number(run.mark), length: 1 };
+    return (yield* isRangeLocked(files.deadline, folder, mark)) === true;
   } finally {
     yield* files.attempt([], 'close', folder);
   }

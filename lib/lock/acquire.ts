@@ -33,9 +33,9 @@ export class Hold implements Grant {
     return this.attempt.spec;
   }
 
-  *release(sync: boolean, _hasFailed: boolean = false): Steps<void> {
+  *release(sync: boolean, hasFailed: boolean = false): Steps<void> {
     this.isReleased = true;
-    if (this.record) yield* this.record.remove(sync);
+    if (this.record) yield* this.record.remove(sync, hasFailed);
     const { spec, lock } = this;
     if (spec.remove) yield* unlinkHeld(lock, spec.file, sync);
     yield* (this.directory ?? lock).release(sync);

@@ -4,33 +4,39 @@ import {
   inspect,
   processHere,
   refuseOwnWrapper,
-  type LockState,
+  Survey,
+  type Inspection,
 } from '../holders';
-import { afterTurn, Deadline, LockError, runAsync, type Holder, type Steps } from '../system';
+import { afterTurn, Deadline, LockError, now, runAsync, type Holder, type Steps } from '../system';
 import type { Attempt } from './attempt';
 import type { LockSpec } from './spec';
 
-export interface Findings {
-  state: LockState;
+const NAMING_MS = 100;
+
+export interface Findings extends Inspection {
   /** What to say of old code's directory, if that is what holds the lock. */
   oldCode?: string | undefined;
 }
 
 type Asker = Pick<Attempt, 'spec' | 'deadline' | 'isBehindOwnThread'>;
 
-export function* examine(spec: LockSpec, deadline: Deadline): Steps<Findings> {
-  const state = yield* inspect(deadline, spec.file, spec.anchor ?? 0);
+export function* examine(
+  spec: LockSpec,
+  deadline: Deadline,
+  survey: Survey = new Survey(),
+): Steps<Findings> {
+  const found = yield* inspect(deadline, spec.file, spec.anchor ?? 0, survey);
   const old = spec.bridge && (yield* spec.bridge.findOldHolder(deadline));
-  if (!old) return { state };
-  const holders = [old.holder];
-  return { state: { ...state, locked: true, shared: false, holders }, oldCode: old.description };
+  if (!old) return found;
+  const state = { ...found.state, locked: true, shared: false, holders: [old.holder] };
+  return { ...found, state, oldCode: old.description };
 }
 
 function* examineOrShrug({ spec, deadline }: Asker): Steps<Findings> {
   try {
-    return yield* examine(spec, deadline.forCleanUp());
+    return yield* examine(spec, deadline.forCleanUp(), new Survey(false));
   } catch {
-    return { state: { locked: null, shared: false, holders: [] } };
+    return { state: { locked: null, shared: false, holders: [] }, records: [], flocks: [] };
   }
 }
 
@@ -52,8 +58,24 @@ function* sharedLook(attempt: Asker): Steps<Findings> {
   return found!;
 }
 
+/**
+ * A holder writes its record just after it gets the lock. So when copies of one labelled program
+ * start together, those that give up allow the winner a moment to name itself.
+ */
+function* lookForLabel(attempt: Asker): Steps<Findings> {
+  const { spec, deadline, isBehindOwnThread } = attempt;
+  const mayLinger = spec.label !== undefined && !isBehindOwnThread && deadline.isOver();
+  const limit = mayLinger ? deadline.startedAt + NAMING_MS : 0;
+  for (let pause = 1; ; pause *= 2) {
+    const found = yield* (deadline.sync ? examineOrShrug : sharedLook)(attempt);
+    const isUnnamed = found.state.locked && found.records.length === 0 && !found.oldCode;
+    if (!isUnnamed || now() >= limit) return found;
+    yield deadline.forCleanUp().sleep(Math.min(limit, now() + pause));
+  }
+}
+
 export function* inTheWay(attempt: Asker): Steps<[Holder[], Findings['oldCode']]> {
-  const { state, oldCode } = yield* (attempt.deadline.sync ? examineOrShrug : sharedLook)(attempt);
+  const { state, oldCode } = yield* lookForLabel(attempt);
   const isListed = state.holders.some((holder) => holder.pid === process.pid);
   const own = attempt.isBehindOwnThread && !isListed ? [processHere(process.pid)] : [];
   return [[...own, ...state.holders.map((holder) => ({ ...holder }))], oldCode];

@@ -1,5 +1,6 @@
 import type { Mode, Operation, Status } from './codes';
 import { loadAddon } from './load';
+import type { OpenFileCalls } from './open-files';
 import type { ProcessCalls } from './processes';
 
 export type Offset = number | bigint;
@@ -8,6 +9,11 @@ export type LockId = number;
 export interface Identity {
   dev: bigint;
   ino: bigint;
+}
+
+/** A byte of a folder. */
+export interface GuardByte extends Identity {
+  offset: bigint;
 }
 
 /** What the bridge needs: see native/legacy/. */
@@ -19,7 +25,7 @@ interface DirectoryCalls {
 }
 
 /** It checks no arguments. While an operation runs, only `result`, `cancel` and `abandon` may name its lock. */
-interface Addon extends DirectoryCalls, ProcessCalls {
+interface Addon extends DirectoryCalls, OpenFileCalls, ProcessCalls {
   /** Who sleeps on each lock. Kept here, since a reload (jest) copies this code but not the addon. */
   sleepers: Map<LockId, { wake(): void }>;
   /** How many waits keep the process alive. */
@@ -46,6 +52,7 @@ interface Addon extends DirectoryCalls, ProcessCalls {
   identity(id: LockId): Identity;
   keys(id: LockId): number[];
   descriptors(id: LockId): number[];
+  heldBytes(id: LockId): GuardByte[];
   /** Each one's pid, doubled, and 1 more for a reader. */
   waiters(id: LockId): number[];
   listen(onAnswer: (id: LockId) => void): void;

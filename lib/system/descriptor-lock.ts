@@ -113,13 +113,18 @@ export function* lockDescriptor(
   return status === Status.Ok;
 }
 
-/** Whether another open file has a lock in the range. It takes none. */
-export function* isRangeLocked(deadline: Deadline, fd: number, range: Range): Steps<boolean> {
+/** Whether another open file has a lock in the range. It takes none. Undefined if it can't tell. */
+export function* isRangeLocked(
+  deadline: Deadline,
+  fd: number,
+  range: Range,
+): Steps<boolean | undefined> {
   let status = addon().runOnDescriptor(fd, Operation.Probe, Mode.Shared, range.start, range.length);
   if (status === Status.NeedsThread) {
     const lock = new NativeLock(duplicate(deadline, fd, range), new Volume());
     status = yield* lock.perform(deadline, Operation.Probe, Mode.Shared);
     lock.abandon();
   }
-  return status === Status.Busy || status === Status.BusyShared;
+  if (status === Status.Busy || status === Status.BusyShared) return true;
+  return status === Status.Ok ? false : undefined;
 }

@@ -1,5 +1,6 @@
 // What the other layers may use of the system. The addon's own lock calls stay in this folder.
 export { directoryCalls, processCalls } from './addon';
+export type { GuardByte, Identity } from './addon';
 export { pendingGrants, type PendingGrant } from './blocking';
 export * from './cache';
 export * from './clock';
@@ -12,6 +13,7 @@ export * from './files';
 export * from './kept-open';
 export * from './mounts';
 export * from './native-lock';
+export * from './open-files';
 export * from './paths';
 export * from './probe';
 export * from './process-table';

@@ -1,4 +1,4 @@
-import { addon, keepAlive, type Identity, type LockId } from './addon';
+import { addon, keepAlive, type GuardByte, type Identity, type LockId } from './addon';
 import { mayBlockForEver } from './blocking';
 import { now } from './clock';
 import { Manner, Mode, Operation, Status } from './codes';
@@ -67,6 +67,11 @@ export class NativeLock {
   /** Numbers for a path lock's file and names. Two spellings of one lock have some in common. */
   readKeys(): number[] {
     return addon().keys(this.id);
+  }
+
+  /** The bytes that a holder of this path lock marks, as a writer or as a reader. */
+  heldBytes(): GuardByte[] {
+    return addon().heldBytes(this.id);
   }
 
   /** Those who have marked themselves as waiting for a path lock. A pid of 0 is in another namespace. */

@@ -112,16 +112,23 @@ Napi::Value isLocal(const Call& call) {
 }
 
 Napi::Value identity(const Call& call) {
-  const os::Identity& identity = runnerOf(call).lock().identity();
-  Napi::Object facts = Napi::Object::New(call.Env());
-  facts.Set("dev", Napi::BigInt::New(call.Env(), identity.device));
-  facts.Set("ino", Napi::BigInt::New(call.Env(), identity.inode));
-  return facts;
+  return toObject(call.Env(), runnerOf(call).lock().identity());
 }
 
 PathLock& pathLockOf(const Call& call) { return static_cast<PathLock&>(runnerOf(call).lock()); }
 Napi::Value keys(const Call& call) { return toArray(call.Env(), pathLockOf(call).keys()); }
 Napi::Value descriptors(const Call& call) { return toArray(call.Env(), pathLockOf(call).files()); }
+
+Napi::Value heldBytes(const Call& call) {
+  Napi::Array list = Napi::Array::New(call.Env());
+  uint32_t count = 0;
+  for (const Guard::Byte& byte : pathLockOf(call).heldBytes()) {
+    Napi::Object entry = toObject(call.Env(), byte.folder);
+    entry.Set("offset", Napi::BigInt::New(call.Env(), byte.offset));
+    list.Set(count++, entry);
+  }
+  return list;
+}
 
 // Each one's pid, doubled, and 1 more for a reader.
 Napi::Value waiters(const Call& call) {
@@ -173,6 +180,7 @@ void exportLocks(Napi::Object exports) {
   KERNLOCK_EXPORT(identity, instance);
   KERNLOCK_EXPORT(keys, instance);
   KERNLOCK_EXPORT(descriptors, instance);
+  KERNLOCK_EXPORT(heldBytes, instance);
   KERNLOCK_EXPORT(waiters, instance);
   KERNLOCK_EXPORT(listen, instance);
   KERNLOCK_EXPORT(keepAlive, instance);

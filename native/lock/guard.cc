@@ -186,6 +186,16 @@ std::vector<Waiter> Guard::waiters(Mode mode) const {
   return found;
 }
 
+std::vector<Guard::Byte> Guard::heldBytes() const {
+  std::vector<Byte> bytes;
+  for (const Mark& mark : marks_) {
+    for (Mode mode : {Mode::kExclusive, Mode::kShared}) {
+      bytes.push_back({folders_[mark.folder].identity, ownByte(mark, mode)});
+    }
+  }
+  return bytes;
+}
+
 std::vector<uint64_t> Guard::keys() const {
   std::vector<uint64_t> keys;
   keys.reserve(marks_.size());

@@ -42,6 +42,13 @@ class Guard {
   // Those that wait in this mode, or in any for kUnlock.
   std::vector<Waiter> waiters(Mode mode) const;
 
+  // Each byte that a holder in this mount namespace would mark, as a writer or as a reader.
+  struct Byte {
+    os::Identity folder;
+    int64_t offset;
+  };
+  std::vector<Byte> heldBytes() const;
+
   std::vector<uint64_t> keys() const;
   std::vector<os::File> files() const;
   // The folder of the first name, if it could be opened.

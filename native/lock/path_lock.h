@@ -20,6 +20,7 @@ class PathLock final : public Lock {
   // A number for the file and one for each name. Two spellings of one lock have some in common.
   std::vector<uint64_t> keys() const;
   std::vector<os::File> files() const;
+  std::vector<Guard::Byte> heldBytes() const { return guard_.heldBytes(); }
   std::vector<Waiter> waiters() const { return guard_.waiters(Mode::kUnlock); }
 
  private:

@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
-import { inspect, inspectSync, lock, lockSync, withLock } from 'kernlock';
+import { inspect, inspectSync, lock, lockSync, withLock, withLockSync } from 'kernlock';
 import { actor } from '../support/actors.mjs';
 import { lockPath, recordsOf } from '../support/files.mjs';
 import { asleepOn, kernelLocks } from '../support/kernel.mjs';
@@ -79,7 +79,7 @@ describe('a record', { concurrency: 4 }, () => {
     const held = lockSync(path, { label: 'next' });
     assert.deepEqual(held.abandoned, PUBLISHER);
     assert.deepEqual(
-      Object.keys(JSON.parse(fs.readFileSync(recordOf(path), 'utf8'))),
+      Object.keys(JSON.parse(fs.readFileSync(`${recordOf(path)}.1`, 'utf8'))),
       Object.keys(JSON.parse(STORED)),
     );
     held.release();
@@ -101,12 +101,71 @@ describe('a record', { concurrency: 4 }, () => {
     assert.deepEqual(await withLock(path, () => labels(path), { label }), [label]);
   });
 
-  test('is skipped when the name leaves no room for one', async (t) => {
-    const path = join(dirname(lockPath(t)), 'n'.repeat(250));
-    assert.equal(
-      await withLock(path, async () => (await inspect(path)).locked, { label: 'x' }),
-      true,
+  for (const name of ['n'.repeat(238), 'n'.repeat(255), 'я'.repeat(125)]) {
+    test(`has another name beside a file named in ${Buffer.byteLength(name)} bytes`, async (t) => {
+      const path = join(dirname(lockPath(t)), name);
+      await (await holder(t, path, { label: 'died' })).kill();
+      const body = async ({ abandoned }) => [abandoned.label, await labels(path)];
+      assert.deepEqual(await withLock(path, body, { label: 'x' }), ['died', ['x']]);
+      assert.deepEqual(fs.readdirSync(dirname(path)), [name]);
+    });
+  }
+
+  test('of a dead writer stays until a writer ends without a throw', async (t) => {
+    const path = lockPath(t);
+    await (await holder(t, path, { label: 'died' })).kill();
+    assert.equal((await abandonedAt(path, { shared: true })).label, 'died');
+    const fail = ({ abandoned }) => assert.fail(abandoned.label);
+    await assert.rejects(withLock(path, fail, { label: 'mender' }), { message: 'died' });
+    assert.throws(() => withLockSync(path, fail, { label: 'mender' }), { message: 'died' });
+    await (await holder(t, path, { label: 'reader', shared: true })).kill();
+    assert.equal((await inspect(path)).abandoned.label, 'died');
+    assert.equal((await abandonedAt(path)).label, 'died');
+    assert.deepEqual([await abandonedAt(path), recordsOf(path)], [undefined, []]);
+  });
+
+  test('of each writer that dies in turn does not pile up', async (t) => {
+    const path = lockPath(t);
+    for (const label of ['a', 'b', 'c', 'd']) await (await holder(t, path, { label })).kill();
+    assert.equal(recordsOf(path).length, 2);
+    assert.deepEqual([(await abandonedAt(path)).label, recordsOf(path)], ['d', []]);
+  });
+
+  test('that could not be locked is not taken for a dead one while the lock is shared', async (t) => {
+    const path = lockPath(t);
+    const fields = { ...JSON.parse(STORED), shared: true, unlocked: true };
+    fs.writeFileSync(recordOf(path), JSON.stringify(fields));
+    assert.equal((await inspect(path)).abandoned, undefined);
+    assert.equal(await abandonedAt(path, { shared: true }), undefined);
+    assert.deepEqual(await abandonedAt(path), PUBLISHER);
+  });
+
+  test('that comes just after the grant is awaited by a labelled call that loses', async (t) => {
+    const path = lockPath(t);
+    const winner = lockSync(path, { shared: true });
+    const loser = actor(
+      t,
+      ({ lockSync }, { say, require }, path) => {
+        // The winner's record appears right after the first look for it.
+        const fs = require('node:fs');
+        const { existsSync } = fs;
+        fs.existsSync = (file) => {
+          if (!file.endsWith('.kernlock-holder.31')) return existsSync(file);
+          fs.existsSync = existsSync;
+          lockSync(path, { shared: true, label: 'winner' });
+          return false;
+        };
+        process.uptime = () => 0; // However slow the machine, its patience lasts.
+        try {
+          lockSync(path, { label: 'loser', timeout: 0 });
+        } catch ({ holders }) {
+          say(holders.flatMap(({ label }) => label ?? []));
+        }
+      },
+      [path],
     );
+    assert.equal(await loser.line(), 'winner');
+    winner.release();
   });
 
   test('is left alone by a lock with no label', async (t) => {

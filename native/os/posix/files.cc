@@ -69,6 +69,8 @@ Status open(const char* path, unsigned flags, File* file) {
   if (flags & kCreate) how |= O_CREAT | O_EXCL;
   if (!(flags & kFollow)) how |= O_NOFOLLOW;
   Status status = opened(::open(path, how, 0666), file);
+  // Someone has a lease on it, as `inspect` may for a moment. So it is a plain file: wait that out.
+  if (status == -EWOULDBLOCK) status = opened(::open(path, how & ~O_NONBLOCK, 0666), file);
   bool refusedLink = status == -ELOOP || status == -EMLINK;  // The second is FreeBSD's.
   return refusedLink && !(flags & kFollow) ? kIsLink : status;
 }

@@ -50,6 +50,17 @@ struct DescriptorInfo {
 };
 static_assert(sizeof(DescriptorInfo) == DARWIN_SIZEOF(proc_fdinfo));
 
+struct VnodeDescriptorInfo {
+  uint32_t openFlags, status;
+  int64_t offset;
+  uint32_t type, guardFlags;
+  uint32_t device;
+  uint16_t mode, links;
+  uint64_t inode;
+  char restOfVnodeInfo[136], path[1024];
+};
+static_assert(sizeof(VnodeDescriptorInfo) == DARWIN_SIZEOF(vnode_fdinfowithpath));
+
 // What proc_listpids and proc_pidfdlist add to the count when they are asked only for a size.
 constexpr int kHeadroom = 20;
 
@@ -171,6 +182,28 @@ int processInfo(int pid, int flavour, uint64_t argument, void* buffer, int size)
   return copyOut(std::vector{*info}, buffer, size);
 }
 
+// pid_vnodeinfopath and fill_fileinfo. XNU keeps FWASLOCKED after an unlock, which Linux forgets.
+int vnodeInfo(int pid, int descriptor, void* buffer, int size) {
+  constexpr uint32_t kWasLocked = 0x4000;
+  std::string link = folderOf(pid) + "/fd/" + std::to_string(descriptor);
+  std::string details = readText(folderOf(pid) + "/fdinfo/" + std::to_string(descriptor));
+  VnodeDescriptorInfo info = {};
+  struct stat facts;
+  if (details.empty() || stat(link.c_str(), &facts) < 0) return failWithZero(EBADF);
+  ssize_t length = readlink(link.c_str(), info.path, sizeof info.path - 1);
+  if (length < 0) return failWithZero(EBADF);
+  if (char* suffix = strstr(info.path, " (deleted)"); suffix && facts.st_nlink == 0) *suffix = 0;
+  int access = std::stoi(wordsAfter(details, "\nflags:")[0], nullptr, 8) & O_ACCMODE;
+  info.openFlags = (access != O_WRONLY ? DARWIN(FREAD) : 0) |
+                   (access != O_RDONLY ? DARWIN(FWRITE) : 0) |
+                   (details.find(" FLOCK ") != std::string::npos ? kWasLocked : 0);
+  info.device = facts.st_dev;
+  info.mode = facts.st_mode;
+  info.links = facts.st_nlink;
+  info.inode = facts.st_ino;
+  return copyOut(std::vector{info}, buffer, size);
+}
+
 // proc_listpids lists the newest first. proc_listallpids gives a count, not a size.
 int listAllPids(void* buffer, int size) {
   std::vector<int> pids = numbersIn("/proc");
@@ -189,6 +222,7 @@ static_assert(sizeof(PipeInfo) == DARWIN_SIZEOF(pipe_fdinfo));
 
 // fill_pipeinfo. Each end of a pipe has a handle of its own. A named FIFO is a vnode.
 int descriptorInfo(int pid, int descriptor, int flavour, void* buffer, int size) {
+  if (flavour == DARWIN(PROC_PIDFDVNODEPATHINFO)) return vnodeInfo(pid, descriptor, buffer, size);
   if (pid != getpid() || flavour != DARWIN(PROC_PIDFDPIPEINFO)) {
     unmodelled("proc_pidfdinfo flavour %d of process %d", flavour, pid);
   }

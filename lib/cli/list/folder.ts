@@ -1,0 +1,62 @@
+// Finding the locks in a folder, from one listing of it.
+import { readdirSync, realpathSync, statSync, type Dirent } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { RECORD_SUFFIX, Survey } from '../../holders';
+
+const SIDE_SUFFIX = '.kernlock';
+
+export interface Candidate {
+  name: string;
+  isBridged: boolean;
+}
+
+function isFile(folder: string, entry: Dirent): boolean {
+  if (!entry.isSymbolicLink()) return entry.isFile();
+  try {
+    return statSync(join(folder, entry.name)).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** The name of the file that a record is for, or undefined if this is no record's name. */
+function recordedName(name: string): string | undefined {
+  const at = name.lastIndexOf(RECORD_SUFFIX);
+  const isRecord = at > 0 && /^(\.\d+)?$/.test(name.slice(at + RECORD_SUFFIX.length));
+  return isRecord ? name.slice(0, at) : undefined;
+}
+
+/** Also knows which files have no records, which spares a look for each of their 32 names. */
+export class FolderSurvey extends Survey {
+  private readonly unrecorded: Set<string> = new Set();
+
+  override mayHaveRecords(file: string): boolean {
+    return !this.unrecorded.has(file);
+  }
+
+  /** The folder's real path, and all that may be a lock in it, in order. */
+  list(folder: string): [string, Candidate[]] {
+    const real = realpathSync.native(folder);
+    const entries = readdirSync(real, { withFileTypes: true });
+    const recorded = new Set(entries.flatMap(({ name }) => recordedName(name) ?? []));
+    const files = entries.filter((entry) => !recordedName(entry.name) && isFile(real, entry));
+    for (const entry of files) {
+      // A link's records are beside its target, and those of a very long name go by another.
+      const isPlain = entry.isFile() && Buffer.byteLength(entry.name) < 200;
+      if (isPlain && !recorded.has(entry.name)) this.unrecorded.add(join(real, entry.name));
+    }
+    const deleted = this.deletedPaths()
+      .filter((path) => dirname(path) === real)
+      .map((path) => recordedName(basename(path)) ?? basename(path));
+    const standsIn = (name: string): boolean => /^[\da-f]{32}$/.test(name);
+    const names = new Set([
+      ...files.map(({ name }) => name),
+      ...[...recorded, ...deleted].filter((name) => !standsIn(name)),
+    ]);
+    const candidates = [...names].toSorted().map((name) => {
+      const isBridged = name.endsWith(SIDE_SUFFIX) && name !== SIDE_SUFFIX;
+      return { name: isBridged ? name.slice(0, -SIDE_SUFFIX.length) : name, isBridged };
+    });
+    return [real, candidates];
+  }
+}

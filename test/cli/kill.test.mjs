@@ -1,0 +1,181 @@
+import assert from 'node:assert/strict';
+import { chmodSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { dirname, join } from 'node:path';
+import { describe, test } from 'node:test';
+import { inspect } from 'kernlock';
+import { cli, logLines, PATIENT_JOB, runningJob, wrapping } from '../support/command.mjs';
+import { beside, lockPath, scratch } from '../support/files.mjs';
+import { holder, isFree, waiter } from '../support/locks.mjs';
+import { command } from '../support/paths.mjs';
+import { finished, isRunning, nextPid } from '../support/processes.mjs';
+import { unlessInstalled, unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { until } from '../support/until.mjs';
+
+const kill = (...args) => cli(['kill', ...args]);
+const pidsOf = async (path) => (await inspect(path)).holders.map(({ pid }) => pid);
+
+function rewriteRecord(path, changes) {
+  const record = `${path}.kernlock-holder`;
+  writeFileSync(
+    record,
+    JSON.stringify({ ...JSON.parse(readFileSync(record, 'utf8')), ...changes }),
+  );
+}
+
+describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
+  test('is 0 for a free lock, and creates nothing', async (t) => {
+    const path = lockPath(t);
+    const { code, stdout } = await kill(path);
+    assert.deepEqual([code, stdout, beside(path)], [0, 'free\n', []]);
+  });
+
+  for (const options of [{}, { label: 'x' }, { legacyMkdir: true }]) {
+    test(`ends a holder with ${JSON.stringify(options)}, and not the waiter that enters`, async (t) => {
+      const path = lockPath(t);
+      const other = await holder(t, path, options);
+      const next = await waiter(t, path, options);
+      const { code, stdout } = await kill(path);
+      assert.deepEqual([code, (await other.ended).signal], [0, 'SIGTERM']);
+      assert.match(stdout, new RegExp(`^ended .*pid ${other.pid}`));
+      assert.equal(await next.line(), 'held');
+      next.say();
+      assert.deepEqual(await next.ended, { code: 0, signal: null });
+    });
+  }
+
+  test('ends every reader, also one that is stopped', async (t) => {
+    const path = lockPath(t);
+    const readers = await Promise.all(
+      ['a', 'b'].map((label) => holder(t, path, { shared: true, label })),
+    );
+    readers[0].child.kill('SIGSTOP');
+    assert.equal((await kill('--kill-after', '1h', path)).code, 0);
+    for (const reader of readers) assert.equal((await reader.ended).signal, 'SIGTERM');
+  });
+
+  test('lets the wrapper log the run, and goes on with KILL after the next has entered', async (t) => {
+    const path = lockPath(t);
+    const log = `${path}.log`;
+    const script = `echo $$; sh -c 'trap "" TERM; echo $$; exec sleep 600' & wait`;
+    const run = await runningJob(t, ['--log', log, path], ['sh', '-c', script]);
+    const stubborn = await nextPid(t, run);
+    const next = await waiter(t, path, { label: 'next' });
+    assert.equal((await kill(path, '--kill-after', '500ms')).code, 0);
+    assert.deepEqual([isRunning(stubborn), (await run.ended).code], [false, 143]);
+    assert.deepEqual(
+      logLines(log).map(({ status, signal }) => [status, signal]),
+      [['failed', 'SIGTERM']],
+    );
+    assert.deepEqual([await next.line(), await pidsOf(path)], ['held', [next.pid]]);
+  });
+
+  test('names and ends the orphan that keeps the lock of a dead job', async (t) => {
+    const path = lockPath(t);
+    const run = await runningJob(t, [path], ['sh', '-c', 'echo $$; sleep 600 & echo $!; wait']);
+    const browser = await nextPid(t, run);
+    await until(async () => (await pidsOf(path))[0] === run.job);
+    await run.kill();
+    process.kill(run.job, 'SIGKILL');
+    await until(() => !isRunning(run.job));
+    assert.match(
+      (await cli(['status', path])).stdout,
+      new RegExp(`^held by 'sh' \\(pid ${browser} `),
+    );
+    assert.equal((await kill(path)).code, 0);
+    assert.deepEqual([isRunning(browser), await isFree(path)], [false, true]);
+  });
+
+  test(
+    'ends an orphan that the holder leaves as it ends',
+    { skip: unlessLinux || unlessInstalled('flock') },
+    async (t) => {
+      const path = lockPath(t);
+      const script = `exec 9>"$0"; flock 9; trap 'sleep 600 & echo $!; exit' TERM; echo $$; read line`;
+      const shell = await wrapping(t, ['sh', '-c', script, path]);
+      assert.deepEqual(await pidsOf(path), [shell.pid]);
+      const killed = kill('--kill-after', '1s', path);
+      const orphan = await nextPid(t, shell);
+      assert.deepEqual(
+        [(await killed).code, isRunning(orphan), await isFree(path)],
+        [0, false, true],
+      );
+    },
+  );
+
+  for (const [name, change, skip] of [
+    ['file was deleted', (path) => rmSync(path), false],
+    [
+      'folder was renamed',
+      (path) => renameSync(dirname(path), `${dirname(path)}.old`),
+      unlessLinux,
+    ],
+  ]) {
+    test(`ends a holder whose ${name}`, { skip }, async (t) => {
+      const path = join(scratch(t), 'locks/job.lock');
+      mkdirSync(dirname(path));
+      const other = await holder(t, path);
+      change(path);
+      mkdirSync(dirname(path), { recursive: true });
+      const next = await waiter(t, path);
+      assert.deepEqual(await pidsOf(path), [other.pid]);
+      assert.deepEqual([(await kill(path)).code, (await other.ended).signal], [0, 'SIGTERM']);
+      assert.deepEqual([await next.line(), isRunning(next.pid)], ['held', true]);
+    });
+  }
+
+  for (const host of [hostname(), 'elsewhere']) {
+    test(`spares a bystander whose pid is in a record from ${host === 'elsewhere' ? 'another' : 'this'} host`, async (t) => {
+      const path = lockPath(t);
+      const other = await holder(t, path, { label: 'x' });
+      // It even has the lock file and the record open.
+      const script = 'exec 8<"$0" 9<"$0.kernlock-holder"; echo $$; read line';
+      const bystander = await wrapping(t, ['sh', '-c', script, path]);
+      rewriteRecord(path, { pid: bystander.pid, wrapperPid: bystander.pid, hostname: host });
+      assert.deepEqual(await pidsOf(path), [other.pid]);
+      assert.deepEqual([(await kill(path)).code, (await other.ended).signal], [0, 'SIGTERM']);
+      assert.equal((await kill(path)).stdout, 'free\n');
+      assert.deepEqual(await bystander.finish(), { code: 0, signal: null });
+    });
+  }
+
+  test("is 69 for old code's directory, whose pid proves nothing", async (t) => {
+    const path = lockPath(t);
+    const bystander = await wrapping(t, PATIENT_JOB);
+    mkdirSync(path);
+    writeFileSync(join(path, 'pid'), `${bystander.pid}\n`);
+    const { code, stderr } = await kill('--legacy-mkdir', path);
+    assert.deepEqual([code, isRunning(bystander.pid)], [69, true]);
+    assert.match(stderr, /old code's lock directory/);
+  });
+
+  test("is 69 for another user's holder, and says why", { skip: unlessRoot }, async (t) => {
+    const path = lockPath(t);
+    chmodSync(dirname(path), 0o755);
+    const other = await holder(t, path, { label: 'root' });
+    // The code is loaded while it can still be read.
+    const asNobody = `require(${JSON.stringify(join(dirname(command), 'index.js'))}).inspectSync('none');
+      const { readFileSync } = require('node:fs');
+      const main = new (require('node:module'))(process.argv[1]);
+      const text = readFileSync(process.argv[1], 'utf8');
+      process.setgid(65534);
+      process.setuid(65534);
+      main.filename = process.argv[1];
+      main._compile(text, main.filename);`;
+    const { code, stderr } = await finished([
+      process.execPath,
+      '-e',
+      asNobody,
+      command,
+      'kill',
+      path,
+    ]);
+    assert.match(stderr, new RegExp(`'root' \\(pid ${other.pid} .*holder's user`));
+    assert.deepEqual([code, isRunning(other.pid)], [69, true]);
+  });
+
+  test('is 64 for wrong usage', async () => {
+    for (const args of [[], [''], ['a', 'b'], ['--kill-after', 'soon', 'a']])
+      assert.equal((await kill(...args)).code, 64, args.join(' '));
+  });
+});
