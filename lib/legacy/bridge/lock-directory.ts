@@ -15,6 +15,7 @@ import {
   type Steps,
 } from '../../system';
 import { releasedAtExit } from '../at-exit';
+import { closeDirectory } from './closing';
 import { isOurs, judgeOldOwner, NOTED_MODE, pidFileIn, type Place } from './owner';
 import { SideFile } from './side-file';
 
@@ -209,7 +210,7 @@ export abstract class LockDirectory implements HeldDirectory {
   private *disown(): Steps<void> {
     if (!this.own) return;
     directoryCalls().stopTending(this.own.fd);
-    yield* this.files.attempt([], 'close', this.own.fd);
+    yield* closeDirectory(this.files, this.own.fd);
     this.own = undefined;
   }
 }
