@@ -1,37 +1,46 @@
 export const HELP: string = `Run a command under a lock that the kernel holds.
 
 Usage:
-  kernlock run [options] FILE -- COMMAND [ARG...]
-  kernlock status [--json] [--legacy-mkdir] FILE    exit 0 free, 75 held, 69 can't tell
-  kernlock list [--json] [--overdue DURATION] [FOLDER...]   the locks that are in use
-  kernlock kill [--kill-after DURATION] FILE        end its holders and their children
-  kernlock flock [-sxunoF] [-w SECONDS] [-E CODE] FILE COMMAND...|FILE -c STRING|FD
+  kernlock run [options] FILE... -- COMMAND [ARG...]
+  kernlock status [--json] [--legacy-mkdir] FILE
+      say who has the lock; exit 0 if free, 75 if held, 69 if it can't tell
+  kernlock list [--json] [--overdue DURATION] [FOLDER...]
+      show the locks that are in use
+  kernlock kill [--kill-after DURATION] FILE
+      end the lock's holders and all that they started
+  kernlock flock [-sxunoF] [-w SECONDS] [-E CODE] FILE COMMAND...|FD
   kernlock lockf [-knpsTw] [-t SECONDS] FILE COMMAND...|FD
 
 Options of run:
-  --timeout DURATION       give up waiting after this long (default: wait)
-  --no-wait                skip the run if the lock is busy
-  --shared                 take the lock as one of many readers
-  --label TEXT             name this holder (default: the command's base name)
-  --stop-file FILE         skip the run while FILE exists
-  --skip-code N            exit code for a skipped run (default: 75)
-  --max-runtime DURATION   then send TERM to the job and its children, and exit 124
-  --kill-after DURATION    send KILL this long after TERM (default: 10s)
-  --kill-leftovers         end the children that the job leaves, then unlock
-  --log FILE               append one JSON line for the run
-  --legacy-mkdir           FILE is a lock directory that older code also makes
-  --stale DURATION         age at which such a directory with no pid is dead; needs a unit
-  --quiet                  no waiting or skip message
+  --timeout DURATION      give up waiting after this long (default: wait)
+  --no-wait               skip the run if the lock is busy
+  --max-waiters N         skip it if N such runs already wait
+  --shared                take the lock as one of many readers
+  --slots N               let N jobs run at once; each gets KERNLOCK_SLOT
+  --label TEXT            name this holder (default: the command's base name)
+  --stop-file FILE        skip the run while FILE exists
+  --skip-code N           exit code for a skipped run (default: 75)
+  --max-runtime DURATION  then send TERM to the job and its children; exit 124
+  --kill-leftovers        end the children that the job leaves, then unlock
+  --kill-after DURATION   send KILL this long after TERM (default: 10s)
+  --ignore-signal NAMES   the run and its job ignore these, such as HUP
+  --create-folder         make FILE's folder if it is missing
+  --remove                remove an empty FILE when its last holder ends
+  --mode OCTAL            permissions for a FILE that this run creates
+  --log FILE              append one JSON line for the run
+  --legacy-mkdir          FILE is a lock directory that older code also makes
+  --stale DURATION        age at which such a directory with no pid is dead
+  --quiet                 no waiting or skip message
 
 A duration is like 500ms, 30s, 1.5m or 2h. A bare number is seconds.
 
-run exits with the command's code, or 128 + its signal; 64 usage; 73 can't lock;
-75 skipped; 124 ran too long; 126 can't execute; 127 not found.
+run exits with the command's code, or 128 + its signal; 64 usage; 73 can't
+lock; 75 skipped; 124 ran too long; 126 can't execute; 127 not found.
 
 Examples:
   kernlock run /tmp/backup.lock -- ./backup.sh
-  kernlock run --no-wait --skip-code 0 --log runs.jsonl sync.lock -- node sync.js
-  kernlock run --max-runtime 20m --kill-leftovers browser.lock -- node scrape.js
+  kernlock run --no-wait --skip-code 0 --log runs.jsonl sync.lock -- ./sync.sh
+  kernlock run --max-runtime 20m --kill-leftovers browser.lock -- ./scrape.sh
   kernlock status /tmp/backup.lock`;
 
 export const FLOCK_HELP: string = `flock(1) from util-linux, on any system.
@@ -48,9 +57,10 @@ Options:
   -n, --nb, --nonblock           give up at once if it is busy
   -w, --wait, --timeout SECONDS  give up after this long
   -E, --conflict-exit-code N     exit code for giving up (default: 1)
-  -o, --close                    keep the lock from the command and its children
+  -o, --close                    keep the lock from the command
   -F, --no-fork                  become the command
   -c, --command STRING           run STRING with $SHELL
-  --fcntl, --start N, --length N  take a byte-range lock
+  --fcntl                        take a byte-range lock
+  --start N, --length N          its range, such as 1k (default: all)
   --fd FD                        lock FD, then run COMMAND
   --verbose                      say how long the wait was, or why it failed`;

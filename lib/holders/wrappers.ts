@@ -22,7 +22,7 @@ interface Run {
   /** `device:inode` of the file, which finds it under any spelling. */
   file: string;
   /** Missing where the folder takes no locks. */
-  mark?: number;
+  mark?: number | undefined;
 }
 
 function runs(): Run[] {
@@ -47,19 +47,24 @@ function* leaveMark(deadline: Deadline, folder: number | undefined): Steps<numbe
   }
 }
 
-/** The job's KERNLOCK_HELD: what this process was given, and the lock that it now holds. */
+/** Windows allows a variable no more than 32,767 characters, and Linux four times as many bytes. */
+const LONGEST_VALUE = 30_000;
+
+/** The job's KERNLOCK_HELD: what this process was given, and as many of its own locks as fit. */
 export function* announceWrapper(
   deadline: Deadline,
-  held: NativeLock,
-  lock: string,
-  shared: boolean,
+  held: { lock: NativeLock; file: string; shared: boolean }[],
 ): Steps<string> {
-  const { dev, ino } = held.identity();
-  const mark = yield* leaveMark(deadline, held.descriptors()[1]);
-  return JSON.stringify([
-    ...runs(),
-    { lock, shared, pid: process.pid, file: `${dev}:${ino}`, mark },
-  ]);
+  const entries = runs().map((run) => JSON.stringify(run));
+  let length = entries.join().length;
+  for (const { lock, file, shared } of held) {
+    const { dev, ino } = lock.identity();
+    const mark = yield* leaveMark(deadline, lock.descriptors()[1]);
+    const run: Run = { lock: file, shared, pid: process.pid, file: `${dev}:${ino}`, mark };
+    entries.push(JSON.stringify(run));
+    if ((length += entries.at(-1)!.length + 1) > LONGEST_VALUE) break;
+  }
+  return `[${entries.join()}]`;
 }
 
 function* identityOf(files: Files, path: string): Steps<string | undefined> {
@@ -95,7 +100,7 @@ export function* refuseOwnWrapper(deadline: Deadline, file: string, shared: bool
     throw new LockError(
       'EDEADLK',
       deadline.name,
-      'the "kernlock run" that started this job holds it, so the wait could never end. Lock it in one place only',
+      'the "kernlock run" that started this job holds it, so the wait could never end. Lock it in one place only. To queue a follow-up, start it in the background with KERNLOCK_HELD unset',
     );
   }
 }

@@ -14,3 +14,4 @@ export { heldHere, isWantedHere } from './path-state';
 export { Queue, type Member } from './queue';
 export type * from './spec';
 export { refuseIfStopped } from './stop-file';
+export { unlinkHeld } from './removal';

@@ -1,47 +1,19 @@
-import { acquire, type Hold, type LockSpec } from '../../lock';
-import {
-  Deadline,
-  isWindows,
-  LockError,
-  processCalls,
-  now,
-  runAsync,
-  runSync,
-  type Holder,
-} from '../../system';
+import type { Grant, Hold } from '../../lock';
+import { Deadline, isWindows, LockError, processCalls, now, runAsync, runSync } from '../../system';
 import { announceWrapper, describeHolders } from '../../holders';
-import { toRequest } from '../../api/options';
 import { Descendants } from './descendants';
 import { descriptorsOf, inheritedDescriptors, letGo } from '../descriptors';
 import { startJob, type Job } from '../job';
-import { reachable } from '../launch';
 import { appendLog, leadsToLog, type Outcome } from './log';
 import { ExitCode, warn } from '../output';
 import { parseRun, type RunOptions } from './options';
 import { dieOf } from '../runtime';
 import { SignalRelay } from './signals';
-import { showWait } from './waiting';
+import { takeLock } from './take';
 
 type Result = Omit<Outcome, 'waitedMs'> & { exitCode: number };
 
 const since = (start: number): number => Math.round(now() - start);
-
-async function take(options: RunOptions): Promise<[LockSpec, Hold]> {
-  let stopShowing: (() => void) | undefined;
-  const onWait = (holders: Holder[]): void => {
-    stopShowing = showWait([options.file], holders);
-  };
-  try {
-    const { spec, deadline } = toRequest(
-      reachable(options.file),
-      options.quiet ? options.lock : { ...options.lock, onWait },
-      false,
-    );
-    return [spec, (await runAsync(acquire(spec, deadline, false)))!];
-  } finally {
-    stopShowing?.();
-  }
-}
 
 function refuse(options: RunOptions, error: unknown, waitedMs: number): number {
   if (!(error instanceof LockError)) throw error;
@@ -85,13 +57,12 @@ async function outlasts(job: Job, milliseconds: number): Promise<boolean> {
 
 async function supervise(
   options: RunOptions,
-  spec: LockSpec,
-  hold: Hold,
+  { holds, slot }: Grant,
   inherited: number[],
 ): Promise<Result> {
-  const KERNLOCK_HELD = runSync(
-    announceWrapper(new Deadline(options.file, true), hold.lock, spec.file, spec.shared),
-  );
+  const held = holds.map(({ lock, spec: { file, shared } }) => ({ lock, file, shared }));
+  const KERNLOCK_HELD = runSync(announceWrapper(new Deadline(options.files[0]!, true), held));
+  const hasSlots = options.lock.slots !== undefined;
   const relay = new SignalRelay(options.ignoredSignals);
   // On Windows the job can't inherit the lock, so it must not outlive this process.
   const descendants =
@@ -101,14 +72,14 @@ async function supervise(
 
   const start = now();
   const job = startJob(options.command, {
-    descriptors: [...inherited, ...descriptorsOf(hold)],
-    variables: { KERNLOCK_HELD },
+    descriptors: [...inherited, ...holds.flatMap(descriptorsOf)],
+    variables: { KERNLOCK_HELD, ...(hasSlots && { KERNLOCK_SLOT: String(slot) }) },
     ignoredSignals: relay.ignoredSignals,
     leadsGroup: descendants?.needsOwnGroup,
   });
   relay.follow(job);
   letGo([0, 1, ...inherited].filter((fd) => !leadsToLog(options, fd)));
-  if (job.pid !== undefined) await nameJob(hold, job.pid);
+  if (job.pid !== undefined) for (const hold of holds) await nameJob(hold, job.pid);
 
   const isOverdue = await outlasts(job, options.maxRuntimeMs);
   if (isOverdue) warn('the job has reached --max-runtime; ending it');
@@ -123,6 +94,7 @@ async function supervise(
     pid: job.pid,
     exitCode: isOverdue ? ExitCode.TimedOut : exitCode,
     signal,
+    slot: hasSlots ? slot : undefined,
     killed: killed || undefined,
     ranMs: since(start),
   };
@@ -133,22 +105,21 @@ export async function run(args: string[]): Promise<number> {
   for (const signal of options.ignoredSignals) process.on(signal, () => {});
   const inherited = inheritedDescriptors();
   const start = now();
-  let spec: LockSpec;
-  let hold: Hold;
+  let grant: Grant;
   try {
-    [spec, hold] = await take(options);
+    grant = await takeLock(options);
   } catch (error) {
     return refuse(options, error, since(start));
   }
   const waitedMs = since(start);
-  const abandoned = hold.record?.abandoned;
+  const abandoned = grant.holds.find(({ record }) => record?.abandoned)?.record?.abandoned;
   if (abandoned && !options.quiet) warn(`${describeHolders([abandoned])} died holding this lock`);
-  let outcome: Result;
+  let outcome: Result | undefined;
   try {
-    outcome = await supervise(options, spec, hold, inherited);
+    outcome = await supervise(options, grant, inherited);
     appendLog(options, { ...outcome, waitedMs, abandoned });
   } finally {
-    runSync(hold.release(true));
+    runSync(grant.release(true, outcome?.status !== 'ok'));
   }
   // A shell goes on with its script after Ctrl-C, unless the command died of it.
   if (outcome.status === 'failed' && outcome.signal === 'SIGINT') dieOf('SIGINT');

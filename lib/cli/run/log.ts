@@ -20,9 +20,10 @@ export interface Outcome {
 }
 
 /** One write to a file that is open for appending, so that lines of concurrent runs never mix. */
-export function appendLog({ log, file, lock }: RunOptions, outcome: Outcome): void {
+export function appendLog({ log, files, lock }: RunOptions, outcome: Outcome): void {
   if (log === undefined) return;
   const { status, pid = process.pid, ...rest } = outcome;
+  const file = files.length > 1 ? files : files[0];
   const entry = { v: 1, ts: new Date().toISOString(), status, lock: file, label: lock.label, pid };
   const line = Buffer.from(`${printable(JSON.stringify({ ...entry, ...rest }))}\n`);
   try {

@@ -3,7 +3,7 @@ import type { LockOptions } from '../../api/types';
 import {
   duration,
   exitCode,
-  flagsAroundFile,
+  flagsAndOperands,
   wrongValue,
   type Flag,
   type FlagTypes,
@@ -15,7 +15,12 @@ import { Exit, ExitCode, print, usageError } from '../output';
 const FLAGS: FlagTypes = {
   timeout: { type: 'string' },
   'no-wait': { type: 'boolean' },
+  'max-waiters': { type: 'string' },
   shared: { type: 'boolean' },
+  slots: { type: 'string' },
+  'create-folder': { type: 'boolean' },
+  remove: { type: 'boolean' },
+  mode: { type: 'string' },
   'stop-file': { type: 'string' },
   'legacy-mkdir': { type: 'boolean' },
   stale: { type: 'string' },
@@ -32,13 +37,21 @@ const FLAGS: FlagTypes = {
 
 const CONFLICTS = [
   ['timeout', 'no-wait'],
+  ['max-waiters', 'no-wait'],
   ['shared', 'legacy-mkdir'],
+  ['shared', 'slots'],
+  ['slots', 'legacy-mkdir'],
+  ['remove', 'legacy-mkdir'],
 ] as const;
 
+/** Of files, slots and waiters. */
+const MOST = 1024;
+
 export interface RunOptions {
-  file: string;
+  files: string[];
   command: string[];
   lock: LockOptions & { label: string };
+  maxWaiters: number | undefined;
   skipCode: number;
   maxRuntimeMs: number;
   killAfterMs: number;
@@ -59,15 +72,29 @@ function signals(flag: Flag | undefined): NodeJS.Signals[] {
   return names.map((name) => `SIG${name}` as NodeJS.Signals);
 }
 
+function count(flag: Flag | undefined, least: number): number | undefined {
+  if (!flag) return undefined;
+  const value = /^\d+$/.test(flag.value) ? Number(flag.value) : NaN;
+  if (value >= least && value <= MOST) return value;
+  throw wrongValue(flag, `a whole number from ${least} to 1,024`);
+}
+
+function permissions(flag: Flag | undefined): number | undefined {
+  if (!flag) return undefined;
+  if (/^0?[4-7][0-7]{2}$/.test(flag.value)) return parseInt(flag.value, 8);
+  throw wrongValue(flag, 'octal permissions that let the owner read, such as 600 or 664');
+}
+
 export function parseRun(args: string[]): RunOptions {
-  const [flags, file, [dashes, ...command]] = flagsAroundFile(args, FLAGS);
+  const dashes = args.includes('--') ? args.indexOf('--') : args.length;
+  const [flags, files] = flagsAndOperands(args.slice(0, dashes), FLAGS);
+  const command = args.slice(dashes + 1);
   if (flags.has('help')) throw new Exit(print(HELP));
   refuseGarbled(args, command.length);
-  if (!file) throw usageError('run needs a FILE to lock');
-  if (dashes !== undefined && dashes !== '--') {
-    throw usageError(`run needs -- between FILE and COMMAND; got '${dashes}'`);
-  }
+  if (files.length === 0 || files.includes('')) throw usageError('run needs a FILE to lock');
   if (!command[0]) throw usageError('run needs -- and a COMMAND after FILE');
+  if (files.length > MOST) throw usageError('run takes 1,024 files at most');
+  if (files.length > 1 && flags.has('slots')) throw usageError('--slots needs a single FILE');
   for (const [one, other] of CONFLICTS) {
     if (flags.has(one) && flags.has(other)) throw usageError(`--${one} can't go with --${other}`);
   }
@@ -93,15 +120,20 @@ export function parseRun(args: string[]): RunOptions {
   const stopFile = flags.get('stop-file')?.value;
   const skipCode = flags.get('skip-code');
   return {
-    file,
+    files,
     command,
     lock: {
       timeout: milliseconds('timeout', flags.has('no-wait') ? 0 : Infinity),
       shared: flags.has('shared'),
       label: label?.value ?? (basename(command[0]) || command[0]).slice(0, 255),
       stopFile: stopFile && reachable(stopFile),
+      slots: count(flags.get('slots'), 1),
+      createFolder: flags.has('create-folder'),
+      remove: flags.has('remove'),
+      mode: permissions(flags.get('mode')),
       legacyMkdir: flags.has('legacy-mkdir') && { staleMs: milliseconds('stale', Infinity) },
     },
+    maxWaiters: count(flags.get('max-waiters'), 0),
     skipCode: skipCode ? exitCode(skipCode) : ExitCode.Busy,
     maxRuntimeMs: milliseconds('max-runtime', Infinity),
     killAfterMs: milliseconds('kill-after', 10_000),

@@ -256,7 +256,15 @@ describe('the command line', { concurrency: 4 }, () => {
     ['rnu', /rnu/],
     ['run', /FILE/],
     ['run x.lock --', /COMMAND/],
-    ['run x.lock y.lock -- true', /y\.lock/],
+    ['run x.lock true', /needs --/],
+    ['run --slots 2 x.lock y.lock -- true', /--slots.*single/],
+    ['run --slots 0 x.lock -- true', /--slots.*'0'/],
+    ['run --slots 2 --shared x.lock -- true', /--shared.*--slots/],
+    ['run --max-waiters 1025 x.lock -- true', /--max-waiters/],
+    ['run --max-waiters 1 --no-wait x.lock -- true', /--max-waiters.*--no-wait/],
+    ['run --mode 888 x.lock -- true', /--mode.*888/],
+    ['run --remove --legacy-mkdir x.lock -- true', /--remove.*--legacy-mkdir/],
+    ['run --ignore-signal KILL x.lock -- true', /--ignore-signal.*KILL/],
     ['run --timeuot 5 x.lock -- true', /--timeuot/],
     ['run x.lock --timeout -- true', /--timeout/],
     ['run --timeout 1,5s x.lock -- true', /--timeout.*1,5s/],
@@ -278,6 +286,14 @@ describe('the command line', { concurrency: 4 }, () => {
       assert.match(stderr, named);
     });
   }
+
+  test('help fits 80 columns', async () => {
+    const text = (await cli(['--help'])).stdout + (await cli(['flock', '--help'])).stdout;
+    assert.deepEqual(
+      text.split('\n').filter((line) => line.length >= 80),
+      [],
+    );
+  });
 
   test('--help has examples, and no option that the reference lacks', async () => {
     const { code, stdout } = await run(['--help']);
