@@ -4,22 +4,25 @@
 //
 // The job runs in this process, so the time limit can't end one that blocks the event loop, nor a
 // browser that it leaves. `kernlock run` can.
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync } from 'node:fs';
 import { tryLock } from 'kernlock';
 
 const MAX_RUNTIME_MS = 20 * 60_000;
 
 const label = process.argv[2];
-// cron starts in the home folder, so every path is relative to this file.
+// cron starts in the home folder, so the jobs are found from this file.
 const beside = (name) => new URL(name, import.meta.url);
+// Outside the folder that a deploy replaces.
+const STATE = '/home/anna/.local/state/bots';
+mkdirSync(STATE, { recursive: true });
 
 function finish(status, exitCode) {
   const line = JSON.stringify({ ts: new Date().toISOString(), status, label });
-  appendFileSync(beside('runs.jsonl'), `${line}\n`);
+  appendFileSync(`${STATE}/runs.jsonl`, `${line}\n`);
   process.exit(exitCode);
 }
 
-const held = await tryLock(beside('profile.lock'), { label, stopFile: beside('STOP') }).catch(
+const held = await tryLock(`${STATE}/profile.lock`, { label, stopFile: `${STATE}/STOP` }).catch(
   (error) => {
     if (error.code === 'ESTOPPED') finish('skipped_stopped', 0);
     throw error;

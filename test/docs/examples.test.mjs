@@ -20,20 +20,27 @@ const JOB = `
   process.stdin.destroy();
   if (String(order) === 'crash') throw new Error('the job crashed');`;
 
+const stateOf = (folder) => join(dirname(folder), 'state');
+
 /** An example with its paths edited, as its reader would. */
 const edited = (name, folder) =>
   readFileSync(join(root, 'examples', name), 'utf8')
     .replaceAll('/opt/node/bin', dirname(process.execPath))
-    .replaceAll(/\/(home|Users)\/anna\/Мо[ий] (боты|блог)/g, folder);
+    .replaceAll(/\/(home|Users)\/anna\/Мо[ий] (боты|блог)/g, folder)
+    .replaceAll(
+      /\/(home|Users)\/anna\/(\.local\/state\/bots|Library\/(Logs|Application Support\/publisher))/g,
+      stateOf(folder),
+    );
 
 const cronLine = (variables, line) => ['env', '-i', ...variables, '/bin/sh', '-c', line];
 const SCHEDULE = /^(?:[\d*][\d*/,]* +){5}(.*)$/gm;
 
+const variablesOf = (crontab) =>
+  [...crontab.matchAll(/^(\w+)=("?)(.*)\2$/gm)].map(([, name, , value]) => `${name}=${value}`);
+
 function cronJobs(folder) {
   const crontab = edited('cron/crontab', folder);
-  const variables = [...crontab.matchAll(/^(\w+)=("?)(.*)\2$/gm)].map(
-    ([, name, , value]) => `${name}=${value}`,
-  );
+  const variables = variablesOf(crontab);
   return [...crontab.matchAll(SCHEDULE)].map(([, line]) => {
     assert.doesNotMatch(line, /%/, 'cron turns % into a new line');
     return { label: /--label (\w+)/.exec(line)[1], words: cronLine(variables, line) };
@@ -63,7 +70,7 @@ for (const [name, jobsIn] of [
       mkdirSync(join(folder, 'jobs'));
       for (const { label } of jobs) writeFileSync(join(folder, `jobs/${label}.mjs`), JOB);
       const log = () =>
-        logLines(join(folder, 'runs.jsonl')).map((line) => `${line.label} ${line.status}`);
+        logLines(join(stateOf(folder), 'runs.jsonl')).map((line) => `${line.label} ${line.status}`);
       return { folder, jobs, log };
     }
 
@@ -79,7 +86,10 @@ for (const [name, jobsIn] of [
       for (const { code, stdout, stderr } of results)
         assert.deepEqual([code, stdout, stderr], [0, '', '']);
       assert.deepEqual(log().sort(), others.map(({ label }) => `${label} skipped_locked`).sort());
-      assert.equal((await inspect(join(folder, 'profile.lock'))).holders[0].label, first.label);
+      assert.equal(
+        (await inspect(join(stateOf(folder), 'profile.lock'))).holders[0].label,
+        first.label,
+      );
       assert.equal((await running.finish()).code, 0);
       assert.equal(log().at(-1), `${first.label} ok`);
     });
@@ -88,13 +98,29 @@ for (const [name, jobsIn] of [
       const { folder, jobs, log } = setUp(t);
       assert.equal((await finished(jobs[0].words, { ...elsewhere, input: 'crash' })).code, 1);
       assert.equal((await finished(jobs[1].words, elsewhere)).code, 0);
-      writeFileSync(join(folder, 'STOP'), '');
+      writeFileSync(join(stateOf(folder), 'STOP'), '');
       const { code, stdout, stderr } = await finished(jobs[2].words, elsewhere);
       assert.deepEqual([code, stdout, stderr], [0, '', '']);
       assert.deepEqual(log(), ['inbox failed', 'replies ok', 'orders skipped_stopped']);
     });
   });
 }
+
+test("the crontab's watch speaks only of an overdue job", { skip: unlessPosix }, async (t) => {
+  const folder = project(t);
+  const crontab = edited('cron/crontab', folder);
+  const [, line] = /^@hourly +(.*)/m.exec(crontab);
+  const watch = (limit) =>
+    finished(cronLine(variablesOf(crontab), line.replace('30m', limit)), elsewhere);
+  const held = await lock(join(stateOf(folder), 'profile.lock'), {
+    label: 'inbox',
+    createFolder: true,
+  });
+  const [quiet, loud] = [await watch('30m'), await watch('1ms')];
+  await held.release();
+  assert.deepEqual([quiet.code, quiet.stdout, loud.code], [0, '', 1]);
+  assert.match(loud.stdout, /inbox/);
+});
 
 describe('the launchd publisher', { skip: unlessPosix, concurrency: true }, () => {
   function setUp(t) {
@@ -109,13 +135,13 @@ describe('the launchd publisher', { skip: unlessPosix, concurrency: true }, () =
     return {
       cwd,
       words: ['env', '-i', 'PATH=/nowhere', ...program],
-      path: join(folder, 'publish.lock'),
+      path: join(stateOf(folder), 'publish.lock'),
     };
   }
 
   test('busy is 75, and a failure is not', async (t) => {
     const { cwd, words, path } = setUp(t);
-    const held = await lock(path);
+    const held = await lock(path, { createFolder: true });
     assert.equal((await finished(words, { cwd })).code, 75);
     await held.release();
     assert.equal((await finished(words, { cwd, input: 'crash' })).code, 1);
@@ -127,7 +153,7 @@ describe('the launchd publisher', { skip: unlessPosix, concurrency: true }, () =
     process.kill(-first.pid, 'SIGKILL');
     await until(async () => !isRunning(first.job) && (await isFree(path)));
     assert.equal((await finished(words, { cwd })).code, 0);
-    const [{ status, abandoned }] = logLines(join(cwd, 'runs.jsonl'));
+    const [{ status, abandoned }] = logLines(join(stateOf(cwd), 'publisher.jsonl'));
     assert.deepEqual([status, abandoned.label, abandoned.pid], ['ok', 'publisher', first.job]);
   });
 });

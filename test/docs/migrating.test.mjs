@@ -21,7 +21,9 @@ function snippets(heading) {
 function project(t) {
   const folder = scratch(t);
   const write = (name, text) =>
-    fs.writeFileSync(join(folder, name), text.replaceAll('/var/lock', folder), { mode: 0o755 });
+    fs.writeFileSync(join(folder, name), text.replaceAll(/\/var\/lo(ck|g)/g, folder), {
+      mode: 0o755,
+    });
   write('work', '#!/bin/sh\necho working\nread -r line\n');
   write('kernlock', `#!/bin/sh\nexec '${process.execPath}' '${command}' "$@"\n`);
   write('report.php', "<?php passthru('./work');");
@@ -75,3 +77,28 @@ test('proper-lockfile: changing the import is the whole move', { skip: unlessPos
   assert.notEqual(code, before.code);
   return assertNeighboursExclude(t, [before, { ...before, code }]);
 });
+
+test(
+  'each recipe for the command ends a hung job, and logs a skip by its label',
+  { skip: unlessPosix },
+  async (t) => {
+    const recipes = ['Shell', 'shlock or a pid file'].flatMap((heading) =>
+      snippets(heading).slice(1),
+    );
+    for (const { language, code } of recipes) {
+      const run = project(t);
+      const hung = run({
+        language,
+        code: code.replace('--max-runtime 180m', '--max-runtime 50ms'),
+      });
+      assert.equal((await hung.ended).code, 124, code);
+      const working = run({ language, code });
+      assert.equal(await working.line(), 'working');
+      const skipping = run({ language, code: `${code}tail -n 1 /var/log/report.jsonl` });
+      const { status, label } = JSON.parse(await skipping.line());
+      assert.deepEqual([status, label], ['skipped_locked', 'report']);
+      working.say();
+      await working.ended;
+    }
+  },
+);
