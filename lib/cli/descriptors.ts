@@ -1,4 +1,4 @@
-import { constants, fstatSync, openSync, readdirSync, readlinkSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readdirSync, readlinkSync } from 'node:fs';
 import type { Hold } from '../lock';
 import { isWindows, processCalls, type PipeEnd } from '../system';
 
@@ -70,12 +70,15 @@ export function inheritedDescriptors(): number[] {
   return passed;
 }
 
-/** Leaves descriptors to the job alone, so that a pipe's other end hears when the job closes one. */
-export function letGo(descriptors: number[]): void {
-  for (const fd of isWindows ? [] : descriptors) {
-    processCalls().closeDescriptor(fd);
-    // No file that is opened later may take a standard stream's number.
-    if (fd <= 2) openSync('/dev/null', 'r+');
+/** Leaves standard streams to the job alone, so that a pipe's other end hears when it closes one. */
+export function letGo(streams: number[]): void {
+  try {
+    for (const fd of isWindows ? [] : streams) {
+      closeSync(fd);
+      openSync('/dev/null', 'r+'); // No file that is opened later may take the stream's number.
+    }
+  } catch {
+    // The job runs all the same.
   }
 }
 

@@ -12,13 +12,15 @@ import { test } from './suite.mjs';
 
 const kernlock = (t, ...args) => start(t, process.execPath, [command, ...args]);
 const exitCode = async (program) => (await program.ended).code;
-const status = (path) => [process.execPath, command, 'status', path];
+// A job's words reach it unchanged, so Deno must be given its permissions.
+const RUNTIME = process.versions.deno ? [process.execPath, 'run', '-A'] : [process.execPath];
+const status = (path) => [...RUNTIME, command, 'status', path];
 
 /** Runs a job whose detached child holds `witness` for as long as it lives. */
 async function runFamily(t, options, role = []) {
   const path = lockPath(t);
   const witness = `${path}.witness`;
-  const job = [process.execPath, join(root, 'test/portable/job.cjs'), witness, ...role];
+  const job = [...RUNTIME, join(root, 'test/portable/job.cjs'), witness, ...role];
   const wrapper = kernlock(t, 'run', ...options, path, '--', ...job);
   const pid = Number(await wrapper.line());
   assert.ok(pid > 0, 'the job ended before its child had started');
@@ -74,7 +76,7 @@ test('run exits 127 for a missing program', async (t) => {
 
 test('a job that asks for the lock of its own wrapper is refused', async (t) => {
   const path = lockPath(t);
-  const inner = [process.execPath, command, 'run', path, '--', ...status(path)];
+  const inner = [...RUNTIME, command, 'run', path, '--', ...status(path)];
   assert.equal(await exitCode(kernlock(t, 'run', path, '--', ...inner)), 73);
 });
 

@@ -78,7 +78,7 @@ async function supervise(
     leadsGroup: descendants?.needsOwnGroup,
   });
   relay.follow(job);
-  letGo([0, 1, ...inherited].filter((fd) => !leadsToLog(options, fd)));
+  letGo([0, 1].filter((fd) => !leadsToLog(options, fd)));
   if (job.pid !== undefined) for (const hold of holds) await nameJob(hold, job.pid);
 
   const isOverdue = await outlasts(job, options.maxRuntimeMs);

@@ -66,6 +66,13 @@ const JOBS = [
   ['its umask and input', 'umask 027; echo in | $RUN sh -c "umask; cat"', '0027\nin\n'],
   ['files under their numbers', 'echo a >a; $RUN sh -c "cat <&7; echo b >&4" 7<a 4>&1', 'a\nb\n'],
   ["none of Node's descriptors", `$RUN ${LIST}`, '', python],
+  // It looks like libuv's mutex, so both are passed on.
+  [
+    'a pipe with one token',
+    `${passing('pipe(5, 6, True, b"+")')} | tr ' ' '\\n' | grep -x '[56]'`,
+    '5\n6\n',
+    python,
+  ],
   ['both ends of a pipe', passing('pipe(3, 4)'), '3 4 ', python],
   ["pipes among Node's own", passing('pipe(5, 6); pipe(8, 40, False, b"+")'), '5 6 8 40 ', python],
   [
