@@ -186,6 +186,23 @@ describe('docs/command.md', { skip: unlessPosix, concurrency: 4 }, () => {
   const steady = (text) =>
     text.replaceAll(/"ts":"[^"]+"/g, 'TIME').replaceAll(/(pid|Ms)":\d+/g, '$1');
 
+  test('"When a job is stuck" finds a hung job, ends it and lets its waiter in', async (t) => {
+    const options = shellIn(project(t));
+    const run = (label, job) => [
+      'sh',
+      '-c',
+      `exec kernlock run --label ${label} backup.lock -- ${job}`,
+    ];
+    const hung = await wrapping(t, run('hung', "sh -c 'echo $$; exec sleep 600'"), options);
+    const waiter = started(t, run('next', 'echo ran'), options);
+    await waiter.errorLine();
+    const [, script] = /### When a job is stuck.*?```sh\n(.*?)```/s.exec(page);
+    const { code, stdout, stderr } = await finished(['sh', '-c', script], options);
+    assert.equal(code, 0, stderr);
+    assert.match(stdout, /backup\.lock +held +hung/);
+    assert.deepEqual([isRunning(hung.job), await waiter.line()], [false, 'ran']);
+  });
+
   for (const [, script, output = ''] of page.matchAll(
     /```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?/gs,
   )) {

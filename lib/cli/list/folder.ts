@@ -2,6 +2,7 @@
 import { readdirSync, realpathSync, statSync, type Dirent } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { RECORD_SUFFIX, Survey } from '../../holders';
+import { SEAT_SUFFIX } from '../run/take';
 
 const SIDE_SUFFIX = '.kernlock';
 
@@ -53,7 +54,8 @@ export class FolderSurvey extends Survey {
       ...files.map(({ name }) => name),
       ...[...recorded, ...deleted].filter((name) => !standsIn(name)),
     ]);
-    const candidates = [...names].toSorted().map((name) => {
+    const locks = [...names].filter((name) => !name.includes(SEAT_SUFFIX));
+    const candidates = locks.toSorted().map((name) => {
       const isBridged = name.endsWith(SIDE_SUFFIX) && name !== SIDE_SUFFIX;
       return { name: isBridged ? name.slice(0, -SIDE_SUFFIX.length) : name, isBridged };
     });

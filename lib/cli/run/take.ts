@@ -9,7 +9,7 @@ import { reachable } from '../launch';
 import type { RunOptions } from './options';
 import { showWait } from './waiting';
 
-const SEAT_SUFFIX = '.kernlock-waiter';
+export const SEAT_SUFFIX: string = '.kernlock-waiter';
 
 function requestOf({ files, lock }: RunOptions, changes: LockOptions): Request {
   const paths = files.map(reachable);

@@ -87,6 +87,11 @@ describe('--max-waiters', suite, () => {
     const held = await lock(path);
     const killed = trigger(t, path);
     assert.match(await killed.errorLine(), /waiting/);
+    const listed = JSON.parse((await cli(['list', '--json', dirname(path)])).stdout);
+    assert.deepEqual(
+      listed.map((each) => each.path),
+      [path],
+    );
     await killed.kill();
     const next = started(t, [
       ...KERNLOCK,
