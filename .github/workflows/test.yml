@@ -1,4 +1,4 @@
-# Runs the suite on each platform's real kernel, against the committed prebuilds.
+# Runs both suites on each platform's real kernel, against the committed prebuilds.
 name: test
 
 on:
@@ -27,7 +27,7 @@ jobs:
           - ubuntu-24.04-arm
         node: ['20', 'latest']
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - name: Keep line endings as committed
         run: git config --global core.autocrlf false
@@ -39,22 +39,28 @@ jobs:
           node-version: ${{ matrix.node }}
       - name: Have macOS verify the signature
         if: runner.os == 'macOS'
-        run: codesign --verify --verbose prebuilds/darwin-arm64/kernlock.glibc.node
+        run: codesign --verify --verbose prebuilds/darwin-arm64/*.node
       - run: npm ci --ignore-scripts
+      - run: npm run build
+      - name: Run the portable suite, which has the tests for Windows
+        run: node test/portable/run.mjs
       - run: npm test
+        if: ${{ !cancelled() }}
 
-  # In a plain container, since JavaScript actions don't run on Alpine for arm64.
+  # In a plain container, since JavaScript actions don't run on Alpine for arm64. The tests expect
+  # the full tools, where BusyBox has smaller ones of the same names.
   musl:
     strategy:
       fail-fast: false
       matrix:
         os: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: >-
           docker run --rm --init --env PREBUILDS_ONLY --volume "$PWD:/kernlock" --workdir /kernlock
-          node:22-alpine sh -c 'apk add bash && npm ci --ignore-scripts && npm test'
+          node:22-alpine sh -c 'apk add bash coreutils flock procps-ng python3 util-linux &&
+          npm ci --ignore-scripts && npm test && node test/portable/run.mjs'

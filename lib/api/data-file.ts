@@ -1,7 +1,7 @@
 // The file that `updateFile` reads, and replaces whole. Only the holder of its lock uses this.
 import { constants as limits, isUtf8 } from 'node:buffer';
 import { constants, type BigIntStats } from 'node:fs';
-import { codeOf, Deadline, Files, quote, Volume, type Steps } from '../system';
+import { codeOf, Deadline, Files, isWindows, now, quote, Volume, type Steps } from '../system';
 import { wrong } from './options';
 
 export type Content = string | Uint8Array;
@@ -10,6 +10,9 @@ export type Content = string | Uint8Array;
 const SMALL_BYTES = 256 * 1024;
 const LARGEST_READ = 2 ** 31 - 1;
 const NOT_ALLOWED = ['EPERM', 'EINVAL', 'ENOTSUP', 'ENOSYS'];
+/** Windows won't replace a file that a reader or a virus scanner has open. */
+const IS_OPEN_ELSEWHERE = isWindows ? ['EPERM', 'EACCES', 'EBUSY'] : [];
+const READERS_LEAVE_WITHIN_MS = 5000;
 
 export function updateError(code: string, path: string, reason: string, cause?: unknown): Error {
   const message = `${code}: can't update ${quote(path)}: ${reason}`;
@@ -126,10 +129,20 @@ export class DataFile {
       } finally {
         yield* quick.call('close', fd);
       }
-      yield* bulk.call('rename', draft, this.path);
+      yield* this.publish(bulk, draft);
     } catch (error) {
       yield* quick.attempt([], 'unlink', draft);
       throw error;
+    }
+  }
+
+  private *publish(files: Files, draft: string): Steps<void> {
+    for (const end = now() + READERS_LEAVE_WITHIN_MS; ; yield files.deadline.sleep(now() + 1)) {
+      try {
+        return yield* files.call('rename', draft, this.path);
+      } catch (error) {
+        if (!IS_OPEN_ELSEWHERE.includes(codeOf(error) ?? '') || now() >= end) throw error;
+      }
     }
   }
 

@@ -112,6 +112,7 @@ Status PathLock::tryCurrentFile(Request request, bool* owesReadersATurn) {
 // So on a server the holder also locks the last byte.
 Status PathLock::lockFile(Mode mode, bool wait) {
   Status status = os::lockFile(file_, mode, wait);
+  if (status == kOk && (opening_ & kWritable)) os::allowWriting(file_);
   if (status != kOk || !local_ || identity_.isDirectory || !os::servesNfs()) return status;
   status = os::lockRange(file_, os::kLastByte,
                          access_ == Access::kWriteRefused ? Mode::kShared : mode, wait);

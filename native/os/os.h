@@ -93,6 +93,8 @@ constexpr Range kLastByte = {INT64_MAX - 1, 1};
 
 Status lockFile(File file, Mode mode, bool wait);
 Status lockRange(File file, Range range, Mode mode, bool wait);
+// Makes sure that this file's lockFile() bars no other writes, as on Windows it may.
+void allowWriting(File file);
 // Whether a wait for an exclusive lockFile() shows. Only on Windows, whose folders take no marks.
 bool isAwaitedByWriter(File file);
 // What other open files hold: kOk for nothing, kBusy, kBusyShared or kCannotTell.

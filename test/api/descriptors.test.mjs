@@ -42,6 +42,8 @@ for (const [name, call, callSync] of [
     callSync(one, 'shared', NOW);
     callSync(other, 'shared', NOW);
     await call(one, 'unlock');
+    // On Windows a descriptor's own shared range is in the way of its exclusive one.
+    if (call === lockf && process.platform === 'win32') await call(other, 'unlock');
     await call(other, 'exclusive', NOW);
     assert.equal(fstatSync(other).size, 0);
   });

@@ -135,6 +135,7 @@ test('garbage collection frees no lock', async (t) => {
 
 test('opening and closing the lock file in the holder frees nothing', async (t) => {
   const path = lockPath(t);
+  writeFileSync(path, 'old'); // Windows bars writing to a held .lock file that was empty.
   await withLock(path, async () => {
     writeFileSync(path, 'data');
     assert.equal(readFileSync(path, 'utf8'), 'data');

@@ -1,6 +1,7 @@
 // Usage: RUNTIME test/portable/run.mjs [PATTERN]
 // Every part of the package once, on any runtime and quickly enough for an emulator.
 import './library.mjs';
+import './additions.mjs';
 import './descriptors.mjs';
 import './mkdir.mjs';
 import './command.mjs';

@@ -17,6 +17,7 @@ import { becomesFree, holder, isFree, pendingLock } from '../support/locks.mjs';
 import { command, root } from '../support/paths.mjs';
 import { start } from '../support/processes.mjs';
 import { unlessWindows } from '../support/skips.mjs';
+import { until } from '../support/until.mjs';
 import { test } from './suite.mjs';
 
 const onWindows = { skip: unlessWindows };
@@ -151,6 +152,18 @@ test("flock's unlock frees byte 0 only if flock took it", onWindows, async (t) =
   await flock(fd, 'exclusive');
   await flock(fd, 'unlock');
   assert.equal(await theirs.isFree('shared'), false);
+});
+
+test('lockf -p leaves byte 0 free, to write the pid there', onWindows, async (t) => {
+  const path = lockPath(t);
+  const job = [process.execPath, '-e', 'console.log(process.pid); process.stdin.resume()'];
+  const wrapper = start(t, process.execPath, [command, 'lockf', '-kp', path, ...job]);
+  const pid = await wrapper.line();
+  await until(() => readFileSync(path, 'utf8') === `${pid}\n`);
+  assert.equal(await byteOf(t, path, 0).isFree('exclusive'), true);
+  assert.equal(await isFree(path), false);
+  wrapper.child.stdin.end();
+  await wrapper.ended;
 });
 
 // A wait that went on would keep its file open, and Windows would refuse to delete that.

@@ -16,7 +16,7 @@ import { afterTest } from './clean-up.mjs';
 
 /** A new folder that is removed after the test. */
 export function scratch(t) {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'kernlock-')));
+  const folder = realpathSync.native(mkdtempSync(join(tmpdir(), 'kernlock-')));
   afterTest(t, () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
 }

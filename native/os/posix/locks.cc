@@ -85,6 +85,8 @@ Status probeFile(File file, bool local) {
   return probeRange(file, kLastByte, &found);
 }
 
+void allowWriting(File) {}
+
 bool isAwaitedByWriter(File) { return false; }
 
 }  // namespace kernlock::os

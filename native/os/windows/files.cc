@@ -4,7 +4,7 @@ namespace kernlock::os {
 namespace {
 
 constexpr DWORD kShareAllButDelete = FILE_SHARE_READ | FILE_SHARE_WRITE;
-constexpr int kOpenTries = 20;
+constexpr Microseconds kOpenPatience = 300'000;
 
 std::vector<wchar_t> widen(const char* path) {
   std::vector<wchar_t> wide(MultiByteToWideChar(CP_UTF8, 0, path, -1, nullptr, 0));
@@ -39,11 +39,10 @@ Status open(const char* path, unsigned flags, File* file) {
   DWORD how = flags & kCreate ? CREATE_NEW : OPEN_EXISTING;
   DWORD linkItself = flags & kCreate ? FILE_FLAG_OPEN_REPARSE_POINT : 0;
   Status status = kOk;
-  for (int tries = 0; tries < kOpenTries; tries++) {
+  for (Microseconds end = now() + kOpenPatience;; Sleep(1)) {
     status = create(wide.data(), access, kShareAllButDelete, how, linkItself, file);
     // Both pass in a moment when the file is being deleted or scanned.
-    if (status != -EBUSY && status != -EACCES) break;
-    Sleep(1);
+    if ((status != -EBUSY && status != -EACCES) || now() >= end) break;
   }
   if (status != -ENOENT || (flags & kFollow)) return status;
   DWORD attributes = GetFileAttributesW(wide.data());

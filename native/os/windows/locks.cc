@@ -111,7 +111,7 @@ Status lockFile(File file, Mode mode, bool wait) {
     return kOk;
   }
   if (held != Mode::kUnlock) {
-    if (unlock(file, kFirstByteWitness)) unlock(file, kFirstByte);
+    allowWriting(file);
     unlock(file, kLockByte);
     Bell::ring(file);
   }
@@ -121,6 +121,10 @@ Status lockFile(File file, Mode mode, bool wait) {
   if (mode == Mode::kShared) return awaitLock(file, mode, attempt);
   WriterMark mark(file);
   return awaitLock(file, mode, attempt);
+}
+
+void allowWriting(File file) {
+  if (unlock(file, kFirstByteWitness)) unlock(file, kFirstByte);
 }
 
 Status probeRange(File file, Range range, Range* found) {
