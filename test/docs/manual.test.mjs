@@ -14,7 +14,7 @@ import { test } from 'node:test';
 import { transformSync } from 'esbuild';
 import { scratch } from '../support/files.mjs';
 import { command, root } from '../support/paths.mjs';
-import { unlessPosix } from '../support/skips.mjs';
+import { unlessOwnTools, unlessPosix } from '../support/skips.mjs';
 
 const PAGES = ['README.md', 'docs/library.md'];
 
@@ -39,7 +39,7 @@ function assertSucceeds(program, args, options) {
   return stdout;
 }
 
-test('every JavaScript and TypeScript snippet runs', (t) => {
+test('every JavaScript and TypeScript snippet runs', { skip: unlessOwnTools }, (t) => {
   const cwd = project(t);
   const all = snippets('js|ts');
   assert.ok(all.length >= 5);
@@ -50,7 +50,7 @@ test('every JavaScript and TypeScript snippet runs', (t) => {
   }
 });
 
-test('the snippets type-check, and wrong calls do not', (t) => {
+test('the snippets type-check, and wrong calls do not', { skip: unlessOwnTools }, (t) => {
   const cwd = project(t);
   const wrong = `import { flock, lockSync, tryLock, updateFile, updateFileSync, withLock } from 'kernlock';
     import lockfile, { check, type LockOptions } from 'kernlock/proper-lockfile';

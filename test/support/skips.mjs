@@ -4,6 +4,12 @@ import { spawnSync } from 'node:child_process';
 export const unlessLinux = process.platform !== 'linux' && 'needs Linux';
 export const unlessPosix = process.platform === 'win32' && 'needs POSIX signals and files';
 export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
+
+/** Wine sets this variable for every program that it runs. */
+export const isWine = process.env.WINECONFIGDIR !== undefined;
+export const unlessOwnTools =
+  isWine && "needs node_modules installed on Windows, where Wine has Linux's esbuild and tsc";
+
 export const unlessRoot = process.getuid?.() !== 0 && 'needs root, to act as a second user';
 
 export const unlessInstalled = (program) =>

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, toNamespacedPath } from 'node:path';
 import { test } from 'node:test';
 import { signatureFault } from '../../scripts/prebuilds/signature.mjs';
 import { targets } from '../../scripts/prebuilds/targets.mjs';
@@ -80,14 +80,17 @@ test('a build from source comes before a prebuild, unless PREBUILDS_ONLY is set'
   );
   assert.deepEqual(
     loaded,
-    binaries.map((binary) => `${join(folder, binary)}\n`),
+    binaries.map((binary) => `${toNamespacedPath(join(folder, binary))}\n`),
   );
 });
 
 test('when no binary loads, the error says what became of each', (t) => {
   const folder = packageWith(t, ['prebuilds/linux-x64/kernlock.glibc.node']);
   const { stderr } = load(['linux', 'x64', 'musl'], folder);
-  assert.match(stderr, /kernlock.glibc.node: symbol not found\n.*kernlock.musl.node: Cannot find/);
+  assert.match(
+    stderr,
+    /kernlock.glibc.node: symbol not found\r?\n.*kernlock.musl.node: Cannot find/,
+  );
 });
 
 test('with no binary, importing works, and the first call says how to build one', (t) => {

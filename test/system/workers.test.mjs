@@ -72,6 +72,7 @@ for (const [wait, call] of Object.entries(WAITS)) {
     const path = lockPath(t);
     const held = await lock(path);
     const other = thread(t, `(kernlock, { require }, path) => ${call}`, [path]);
+    await new Promise((resolve) => other.worker.once('online', resolve));
     await asleepOn(path);
     assert.equal(await other.worker.terminate(), 1);
     await held.release();
