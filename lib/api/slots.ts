@@ -150,7 +150,7 @@ class SlotSearch implements OwnThreadWait {
     return false;
   }
 
-  /** It ends only when all the losers have, so that none can be left with a slot. */
+  /** The losers hear the abort before the winner goes on, and from then on none can keep a slot. */
   private *awaitAny(claim: Claim): Steps<boolean> {
     const { deadline, files } = this;
     const race = new AbortController();
@@ -172,6 +172,7 @@ class SlotSearch implements OwnThreadWait {
         failure = { error };
       }
       race.abort(null);
+      deadline.wake();
     }
 
     deadline.signal?.throwIfAborted();
@@ -185,13 +186,13 @@ class SlotSearch implements OwnThreadWait {
         deadline.wake();
       });
       try {
-        yield* awaitOwnThread(this, () => isOver);
+        yield* awaitOwnThread(this, () => isOver || hasWinner);
         deadline.signal?.throwIfAborted();
       } catch (error) {
         failure = { error };
         race.abort(null);
       }
-      if (!isOver) yield ended;
+      if (!isOver && !hasWinner) yield ended;
     }
     if (failure) throw failure.error;
     return hasWinner;
@@ -218,5 +219,14 @@ export function* inspectSlots(request: Request, count: number): Steps<LockState>
   const locked = answers.has(false) ? false : answers.has(null) ? null : true;
   const holders = slots.flatMap((state) => state.holders);
   const abandoned = slots.find((state) => state.abandoned)?.abandoned;
-  return { locked, shared: false, holders, ...(abandoned && { abandoned }), slots };
+  // One that waits for a slot waits for all of them.
+  const waiters = slots[0]!.waiters;
+  return {
+    locked,
+    shared: false,
+    holders,
+    ...(waiters && { waiters }),
+    ...(abandoned && { abandoned }),
+    slots,
+  };
 }

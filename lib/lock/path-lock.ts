@@ -57,7 +57,7 @@ export class PathLock extends NativeLock implements OwnLock {
     const status = yield* this.perform(deadline, what, mode, manner);
     const hasFile = status === Status.Ok || status === Status.Busy;
     if (hasFile) enlist(this);
-    if (status === Status.Ok && !sync) yield SOON;
+    if (status === Status.Ok && !sync && !deadline.signal?.aborted) yield SOON;
     const wasGivenBack = !sync && !pendingGrants.delete(this);
     this.asked = this.signal = undefined;
     if (status === Status.Ok && wasGivenBack) {

@@ -32,6 +32,8 @@ class Lock {
   virtual Status perform(Request request) = 0;
   // Runs on the calling thread, before a wait goes to another. It never hangs.
   virtual void expectWait(Mode) {}
+  // Lets go of a grant that has met an abort, if that can't hang and takes nothing else.
+  virtual bool forfeit() { return false; }
 
   const os::Identity& identity() const { return identity_; }
   bool isLocal() const { return local_; }

@@ -42,6 +42,11 @@ void PathLock::expectWait(Mode mode) {
   if (mode == Mode::kExclusive || !writerWhoseTurnItIs().exists()) guard_.markWaiting(mode);
 }
 
+bool PathLock::forfeit() {
+  if (local_) release();
+  return local_;
+}
+
 Status PathLock::tryInTurn(Request request) {
   // If it fails to open, take() says why.
   if (!(request.manner & (kStandsBack | kGivesWay)) || open(request) != kOk) return take(request);

@@ -17,6 +17,7 @@ class PathLock final : public Lock {
 
   Status perform(Request request) override;
   void expectWait(Mode mode) override;
+  bool forfeit() override;
   // A number for the file and one for each name. Two spellings of one lock have some in common.
   std::vector<uint64_t> keys() const;
   std::vector<os::File> files() const;

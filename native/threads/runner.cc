@@ -64,6 +64,9 @@ void Runner::run(bool canBeInterrupted) {
 
 bool Runner::deliver(const os::Exclusive& exclusive) {
   if (abandoned_) return false;
+  // The owner may be busy for a long time before it looks at the result.
+  bool isUnwanted = request_.waits() && lock_->cancelled && !withLastTry_;
+  if (isUnwanted && pending_ == kOk && lock_->forfeit()) pending_ = kCancelled;
   // The owner may delete the runner as soon as it sees the result.
   Owner* owner = owner_;
   int id = id_;

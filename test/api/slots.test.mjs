@@ -5,6 +5,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { inspect, lock, lockSync, tryLock, tryLockSync, withLock } from 'kernlock';
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, lockPath } from '../support/files.mjs';
+import { asleepOn } from '../support/kernel.mjs';
 import { holder, isFree, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
 import { unlessPosix } from '../support/skips.mjs';
 
@@ -174,4 +175,24 @@ test('a wait for slots that nobody will release fails, in place of a silent exit
     return await lock(path, { slots: 2 }).catch(({ code }) => code);
   };
   assert.equal(await outcome(t, body, [lockPath(t)]), 'EDEADLK');
+});
+
+test('a winner that blocks its thread keeps one slot, when all are freed at once', async (t) => {
+  const options = { slots: 4 };
+  const body = ({ withLock }, { say }, path, options) => {
+    const block = () => (say('held'), Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0));
+    return withLock(path, block, options);
+  };
+  for (let round = 0; round < 5; round++) {
+    const path = lockPath(t);
+    const held = [0, 1, 2, 3].map(() => lockSync(path, options));
+    const other = actor(t, body, [path, options]);
+    await asleepOn(slotFile(path, 3));
+    if (process.platform !== 'win32')
+      assert.equal((await inspect(path, options)).waiters[0].pid, other.pid);
+    for (const slot of held) slot.release();
+    assert.equal(await other.line(), 'held');
+    const rest = [1, 2, 3].map(() => lockSync(path, { ...options, timeout: 10_000 }));
+    for (const slot of rest) slot.release();
+  }
 });
