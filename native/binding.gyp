@@ -37,6 +37,7 @@
               "os/windows/files.cc",
               "os/windows/locks.cc",
               "os/windows/processes.cc",
+              "os/windows/smb.cc",
               "os/windows/threads.cc",
               "os/windows/waiting.cc"
             ]
@@ -48,6 +49,8 @@
               "os/posix/locks.cc",
               "os/posix/peers.cc",
               "os/posix/processes.cc",
+              "os/posix/smb_linux.cc",
+              "os/posix/smb_macos.cc",
               "os/posix/threads.cc",
               "os/posix/volumes.cc"
             ]

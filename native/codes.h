@@ -16,6 +16,7 @@ enum : Status {
   kDangling = 7,  // The path is a symbolic link to nothing.
   kIsLink = 8,
   kUnsettled = 9,  // The path no longer names the file that was opened.
+  kNotOnSmb = 10,  // An SMB share can't give this kind of lock safely.
   // The runtime does not say which file a descriptor stands for. Negative, so it is no id either.
   kHiddenDescriptors = -10000,
 };
@@ -39,6 +40,7 @@ enum Manner : unsigned {
   kGivesWay = 4,         // A process that has marked itself as waiting goes first.
   kGivesWayBlindly = 8,  // So does one that leaves no mark, such as flock(1).
   kStandsBack = 16,      // A reader finds the lock busy while a writer waits for it.
+  kForHeirs = 32,        // A range must outlive this process, which neither reads nor writes in it.
 };
 
 // How a path lock opens its file.

@@ -96,6 +96,7 @@ export class DataFile {
   private *readBytes(): Steps<Buffer | undefined> {
     const { quick, slow } = this;
     const flags = constants.O_RDONLY | constants.O_NONBLOCK;
+    yield* quick.refresh(this.path);
     const fd = yield* quick.attempt(['ENOENT'], 'open', this.path, flags);
     if (fd === undefined) return undefined;
     try {

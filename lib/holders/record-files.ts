@@ -19,7 +19,7 @@ const LONGEST_NAME = 255;
 const LARGEST_RECORD = 8192;
 
 /** A live holder locks this byte of its record: past the text, since Windows' locks bar reading. */
-export const LIFE_BYTE: Range = { start: 2 ** 30, length: 1 };
+export const LIFE_BYTE: Range = { start: 2 ** 30, length: 1, isForHeirs: true };
 
 export interface FoundRecord {
   path: string;

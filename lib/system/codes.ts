@@ -12,6 +12,7 @@ export const enum Status {
   Dangling = 7,
   IsLink = 8,
   Unsettled = 9,
+  NotOnSmb = 10,
   HiddenDescriptors = -10000,
 }
 
@@ -37,6 +38,7 @@ export const enum Manner {
   GivesWay = 4,
   GivesWayBlindly = 8,
   StandsBack = 16,
+  ForHeirs = 32,
 }
 
 export const enum Opening {

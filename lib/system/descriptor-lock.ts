@@ -1,7 +1,7 @@
 // flock and range locks on a descriptor that the caller owns.
 import { addon, type LockId, type Offset } from './addon';
 import { pendingGrants } from './blocking';
-import { Mode, Operation, Status } from './codes';
+import { Manner, Mode, Operation, Status } from './codes';
 import type { Deadline } from './deadline';
 import { statusError } from './errors';
 import { refuseLocalOnlyMount } from './mounts';
@@ -13,6 +13,8 @@ export interface Range {
   start: Offset;
   /** 0 reaches past the end of the file. */
   length: Offset;
+  /** It must outlive this process, which neither reads nor writes in it. Only SMB needs telling. */
+  isForHeirs?: boolean;
 }
 
 /** Stands for flock, where any other range is for fcntl. */
@@ -72,10 +74,11 @@ class DescriptorCall extends NativeLock {
 
   private *take(what: Operation): Steps<Status> {
     const { deadline, mode } = this;
+    const manner = this.range.isForHeirs ? Manner.ForHeirs : 0;
     do {
       this.wasGivenBack = false;
       if (!deadline.sync) pendingGrants.add(this);
-      this.status = yield* this.perform(deadline, what, mode);
+      this.status = yield* this.perform(deadline, what, mode, manner);
       pendingGrants.delete(this);
     } while (this.wasGivenBack);
     if (this.volume.isLocal === false && mode !== Mode.Unlock && !isUnanswered(this.status)) {

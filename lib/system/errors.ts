@@ -69,7 +69,7 @@ export function codeOf(error: unknown): string | undefined {
 const CANNOT_LOCK = "its file system can't lock. Keep the lock file on a local disk";
 const NO_DESCRIPTORS = 'no file descriptor is left. Hold fewer locks at once, or raise ulimit -n';
 const NO_PERMISSION =
-  'permission denied. The file must be readable (on NFS, writable), or its folder writable if it is missing, and every folder above it searchable';
+  'permission denied. The file must be readable (on NFS or SMB, writable), or its folder writable if it is missing, and every folder above it searchable';
 
 const REASONS: Record<string, string> = {
   EACCES: NO_PERMISSION,
@@ -77,7 +77,7 @@ const REASONS: Record<string, string> = {
   EAGAIN:
     'no thread is left to wait on. A process can wait for 8,192 files at once, or fewer if the system limits its threads',
   EBADF:
-    'the descriptor is closed, or not open for this lock. An exclusive range, or any exclusive lock on NFS, needs it open for writing; a shared range, for reading',
+    'the descriptor is closed, or not open for this lock. An exclusive range, or any exclusive lock on NFS or SMB, needs it open for writing; a shared range, for reading',
   EISDIR:
     'it is a directory. If older code locks by making it, pass legacyMkdir (--legacy-mkdir); if not, lock a file beside it',
   ELOOP: 'its symbolic links form a loop. Remove one of them',
@@ -135,6 +135,12 @@ export function statusError(status: Status, path: string): LockError {
         'ESTALE',
         path,
         'it names a different file at every look. Keep the lock file on a local disk',
+      );
+    case Status.NotOnSmb:
+      return new LockError(
+        'ENOLCK',
+        path,
+        "an SMB share can't lock a folder safely, nor on macOS a descriptor. Lock a file by its path, or keep it on a local disk",
       );
     default:
       return systemError(errnoName(status), path);

@@ -1,5 +1,6 @@
 import fs = require('node:fs');
 import type { BigIntStats, Stats } from 'node:fs';
+import { dirname } from 'node:path';
 import { now } from './clock';
 import type { Deadline } from './deadline';
 import { codeOf, systemError } from './errors';
@@ -76,6 +77,15 @@ export class Files {
       bigint: true,
       throwIfNoEntry: false,
     });
+  }
+
+  /**
+   * Linux's SMB client goes on calling a name missing for a second after another machine has made
+   * it, unless it is asked to make the name itself. A link to a folder asks that, and always fails.
+   */
+  *refresh(path: string): Steps<void> {
+    if (process.platform !== 'linux' || this.volume.isLocal) return;
+    yield* this.attempt([], 'link', dirname(path), path);
   }
 
   /** False if the name is taken. */

@@ -1,5 +1,7 @@
 #include "descriptor_lock.h"
 
+#include <utility>
+
 namespace kernlock {
 namespace {
 
@@ -47,25 +49,45 @@ DescriptorLock::DescriptorLock(int descriptor, os::File duplicate, os::Range ran
 
 DescriptorLock::~DescriptorLock() {
   useOf(descriptor_).running--;
-  closeFile();
+  close();
 }
 
 Status DescriptorLock::perform(Request request) {
   if (request.operation == Operation::kRelease) return undo();
   if (request.operation == Operation::kClose) {
-    closeFile();
+    close();
     return kOk;
   }
-  if (identity_.inode == 0) {
-    local_ = os::identify(file_, &identity_) == kOk && os::isLocal(file_, identity_);
-  }
+  if (identity_.inode == 0 && os::identify(file_, &identity_) == kOk) learnVolume();
   if (request.waits()) mayHaveHeldBefore_ = false;  // flock lets go before it waits.
   Status status = -EINTR;
   while (status == -EINTR) {
-    status = cancelled ? kCancelled : change(descriptor_, file_, range_, request);
+    status = cancelled ? kCancelled : apply(request);
   }
   isGranted_ = status == kOk && request.mode != Mode::kUnlock;
   return status;
+}
+
+Status DescriptorLock::apply(Request request) {
+  if (!onSmb_ || request.operation == Operation::kProbe) {
+    return change(descriptor_, file_, range_, request);
+  }
+  if (identity_.isDirectory) return kNotOnSmb;
+  os::Microseconds start = os::now();
+  do {
+    Status status =
+        os::smb::lockDescriptor(file_, range_, request.mode, request.manner & kForHeirs);
+    if (status == kOk && range_.start < 0)
+      useOf(descriptor_).mayHold = request.mode != Mode::kUnlock;
+    if (status != kBusy || !request.waits()) return status;
+    pauseForSmb(start);
+  } while (!cancelled);
+  return kCancelled;
+}
+
+void DescriptorLock::close() {
+  if (onSmb_ && file_ != os::kNoFile) os::smb::closeDuplicate(std::exchange(file_, os::kNoFile));
+  closeFile();
 }
 
 // An unlock of a range would also take the bytes that were held in it before.
@@ -74,7 +96,7 @@ Status DescriptorLock::undo() {
   bool isAlone = beganAlone_ && useOf(descriptor_).calls == callNumber_;
   if (!isGranted_ || !isAlone || mayHaveHeldBefore_ || range_.start >= 0) return kBusy;
   isGranted_ = false;
-  return change(descriptor_, file_, range_, {Operation::kTry, Mode::kUnlock, 0});
+  return apply({Operation::kTry, Mode::kUnlock, 0});
 }
 
 }  // namespace kernlock

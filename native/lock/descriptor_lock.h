@@ -19,7 +19,9 @@ class DescriptorLock final : public Lock {
   Status perform(Request request) override;
 
  private:
+  Status apply(Request request);
   Status undo();
+  void close();
 
   int descriptor_;
   os::Range range_;

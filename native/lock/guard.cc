@@ -64,6 +64,11 @@ Status Guard::addPath(const char* path, size_t split, const os::Identity& file) 
   return add(route_.legs[0].highFolder, Hash().with(file.device).with(file.inode), Mark::kPath);
 }
 
+Status Guard::addForOwnProcess(const os::Identity& file) {
+  return add({'/', '\0'}, Hash().with(file.device).with(file.inode).with(os::processId()),
+             Mark::kPath);
+}
+
 Status Guard::add(const Text& folderPath, Hash hash, Mark::Kind kind) {
   Mark mark = {0, hash, kind};
   while (mark.folder < folders_.size() && folders_[mark.folder].path != folderPath) mark.folder++;

@@ -23,6 +23,9 @@ class Guard {
   // Guards the way to that folder, in high folders. The file's number is guarded there too if it
   // has other names, so that their waiters meet.
   Status addPath(const char* path, size_t split, const os::Identity& file);
+  // Guards a file against this process's other threads and copies of the addon, on a volume whose
+  // own lock lets them all in.
+  Status addForOwnProcess(const os::Identity& file);
   // Drops the marks. Their folders stay open, to serve again.
   void forget();
   void close();

@@ -1,9 +1,10 @@
 // What path locks and descriptor locks have in common. One thread at a time uses a Lock.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
-#include "../os/os.h"
+#include "../os/smb.h"
 
 namespace kernlock {
 
@@ -50,9 +51,25 @@ class Lock {
     identity_ = {};
   }
 
+  // Call it for each file that is opened.
+  void learnVolume() {
+    local_ = os::isLocal(file_, identity_);
+    onSmb_ = !local_ && os::smb::isShare(file_);
+  }
+
+  // The pause between two tries on an SMB share, longer as the wait goes on.
+  void pauseForSmb(os::Microseconds waitStart) const {
+    constexpr os::Microseconds kShortest = 2000, kLongest = 100'000;
+    os::Microseconds end = os::now() + std::min((os::now() - waitStart) / 8, kLongest);
+    do {
+      os::sleep(kShortest);
+    } while (!cancelled && os::now() < end);
+  }
+
   os::File file_ = os::kNoFile;
   os::Identity identity_;
   bool local_ = false;
+  bool onSmb_ = false;
 };
 
 }  // namespace kernlock

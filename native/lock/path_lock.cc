@@ -2,6 +2,8 @@
 // lets others go first.
 #include "path_lock.h"
 
+#include <utility>
+
 namespace kernlock {
 namespace {
 
@@ -69,6 +71,7 @@ Status PathLock::waitInTurn(Request request) {
 Status PathLock::take(Request request) {
   bool wait = request.waits();
   bool owesReadersATurn = wait && request.mode == Mode::kExclusive;
+  os::Microseconds start = wait ? os::now() : 0;
   for (unsigned restarts = 0; wait || restarts < kMostRestarts; restarts++) {
     if (cancelled) return kCancelled;
     Status status = open(request);
@@ -81,7 +84,9 @@ Status PathLock::take(Request request) {
     } else if (status == kUnsettled) {
       close();
     } else if (status == kBusy && wait) {
-      awaitGuard(request.mode);
+      // SMB deletes a file only when nobody has it open.
+      if (onSmb_) closeFile();
+      onSmb_ && !guard_.conflicts(request.mode) ? pauseForSmb(start) : awaitGuard(request.mode);
     } else if (status != -EINTR) {
       return status;
     }
@@ -116,6 +121,7 @@ Status PathLock::tryCurrentFile(Request request, bool* owesReadersATurn) {
 // An NFS client's flock reaches its server as a range lock, which a flock there would not meet.
 // So on a server the holder also locks the last byte.
 Status PathLock::lockFile(Mode mode, bool wait) {
+  if (onSmb_) return lockOnSmb(mode);
   Status status = os::lockFile(file_, mode, wait);
   if (status == kOk && (opening_ & kWritable)) os::allowWriting(file_);
   if (status != kOk || !local_ || identity_.isDirectory || !os::servesNfs()) return status;
@@ -126,8 +132,21 @@ Status PathLock::lockFile(Mode mode, bool wait) {
   return status;
 }
 
+// A deleted file keeps its name from others until all have closed it.
+Status PathLock::lockOnSmb(Mode mode) {
+  if (identity_.isDirectory) return kNotOnSmb;
+  Status status = os::smb::lockFile(file_, mode);
+  if (status != kOk || !os::smb::isDeleted(file_)) return status;
+  unlockFile();
+  return kBusy;
+}
+
 // Closing is not enough: a child between fork and exec shares the open file, and so the lock.
 void PathLock::unlockFile() {
+  if (onSmb_) {
+    os::smb::lockFile(file_, Mode::kUnlock);
+    return os::close(std::exchange(file_, os::kNoFile));
+  }
   if (holdsLastByte_) os::lockRange(file_, os::kLastByte, Mode::kUnlock, false);
   holdsLastByte_ = false;
   os::lockFile(file_, Mode::kUnlock, false);
@@ -151,7 +170,7 @@ Status PathLock::probe(Request request) {
     status = os::probeRange(file_, os::kLastByte, &found);
     if (status != kOk) return status;
   }
-  return os::probeFile(file_, local_);
+  return onSmb_ ? os::smb::probeFile(file_) : os::probeFile(file_, local_);
 }
 
 // The guard goes first, so that the waiter whom the unlock wakes finds it free.

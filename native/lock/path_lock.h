@@ -36,6 +36,7 @@ class PathLock final : public Lock {
   Status take(Request request);
   Status tryCurrentFile(Request request, bool* owesReadersATurn);
   Status lockFile(Mode mode, bool wait);
+  Status lockOnSmb(Mode mode);
   void unlockFile();
   Status probe(Request request);
   void release();
@@ -50,6 +51,7 @@ class PathLock final : public Lock {
 
   Status open(Request request);
   Status openFile(Request request);
+  Status reopenOnSmb(Request request, Status status);
   Status guardNames();
   Status guardName(const char* name);
   Status guardLinkTargets();

@@ -7,6 +7,7 @@ namespace kernlock {
 namespace {
 
 constexpr os::Microseconds kLeasePoll = 1000;
+constexpr int kMostReopens = 3;
 
 // The length of the directory part, with its slash.
 size_t splitOf(const char* path) {
@@ -35,13 +36,14 @@ void PathLock::aim(Text paths, unsigned opening, size_t anchor) {
   paths_.swap(paths);
   opening_ = opening;
   anchor_ = anchor;
-  local_ = false;
+  local_ = onSmb_ = false;
   access_ = opening & kWritable ? Access::kWrite : Access::kRead;
 }
 
 Status PathLock::open(Request request) {
   if (file_ != os::kNoFile) return kOk;
   Status status = openFile(request);
+  if (status == -ENOENT || status == kUnsettled) status = reopenOnSmb(request, status);
   // The open has asked for a lease back, such as an NFS client's delegation. Until that is
   // returned, the client's locks are known only to itself.
   for (; status == -EAGAIN; status = openFile(request)) {
@@ -56,10 +58,30 @@ Status PathLock::open(Request request) {
     if (status == -ENOENT) status = kUnsettled;
   }
   if (status == kOk) {
-    local_ = os::isLocal(file_, identity_) && guard_.isLocal();
+    learnVolume();
+    local_ &= guard_.isLocal();
     if (!local_ && !request.mayHang()) status = kNeedsThread;
   }
+  if (status == kOk && onSmb_ && os::smb::kLocksBelongToProcess) {
+    status = guard_.addForOwnProcess(identity_);
+  }
   if (status != kOk) closeFile();
+  return status;
+}
+
+// SMB keeps a deleted file until its last holder closes it. Until then its name can be neither
+// opened nor created, and the client may go on thinking so for a second.
+Status PathLock::reopenOnSmb(Request request, Status status) {
+  if (opening_ & kMustExist) return status;
+  Text folder(path(), path() + splitOf(path()));
+  folder.push_back('\0');
+  for (int tries = 0; status == -ENOENT || status == kUnsettled; tries++) {
+    if (!os::smb::refresh(folder.data(), path())) break;
+    if (!request.mayHang()) return kNeedsThread;
+    onSmb_ = true;
+    if (tries == kMostReopens) return kBusy;
+    status = openFile(request);
+  }
   return status;
 }
 

@@ -8,6 +8,7 @@ while read -r module; do insmod "/modules/$module"; done </modules/order
   read -r tests
   read -r packages
   read -r node
+  read -r suites
 } </paths
 
 mkdir /host /layer /guest
@@ -18,8 +19,9 @@ mount -t overlay -o lowerdir=/host,upperdir=/layer/upper,workdir=/layer/work roo
 mount -t proc proc /guest/proc
 mount -t sysfs sys /guest/sys
 mount -t devtmpfs dev /guest/dev
+ln -s /proc/self/fd /guest/dev/fd
 mount -t tmpfs run /guest/run
 ip link set lo up
 
-chroot /guest /bin/bash "$tests/guest.sh" "$packages" "$node" && echo 'guest tests passed'
+chroot /guest /bin/bash "$tests/guest.sh" "$packages" "$node" "$suites" && echo 'guest tests passed'
 reboot -f

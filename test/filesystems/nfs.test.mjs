@@ -1,19 +1,25 @@
-// Runs in the guest, on the mounts that guest.sh makes. A lock belongs to its open file, so one
-// process can stand on both sides: only the server knows that two mounts show the same file.
+// Runs in the guest, on the mounts that guest.sh makes.
 import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
-import { flock, inspect, lock, lockf, lockSync, tryLock, tryLockSync, withLock } from 'kernlock';
-import { actor } from '../support/actors.mjs';
+import { flock, inspect, lock, lockf, tryLock, tryLockSync, withLock } from 'kernlock';
 import { afterTest } from '../support/clean-up.mjs';
 import { scratch } from '../support/files.mjs';
+import {
+  assertExcludes,
+  assertKillFrees,
+  noWait,
+  open,
+  shared,
+  state,
+  testTwoClients,
+  waitFor,
+} from './two-clients.mjs';
 
 const versions = ['v4.2', 'v3'];
 const on = (mount, name) => join('/run/mounts', mount, name);
-const shared = { shared: true };
-const noWait = { timeout: 0 };
 
 let files = 0;
 /** One new name, as two clients and the server see it. */
@@ -22,48 +28,12 @@ function views(version, folder = 'locks') {
   return { a: on(`${version}-a`, name), b: on(`${version}-b`, name), server: on('server', name) };
 }
 
-function open(t, path) {
-  const fd = fs.openSync(path, 'a+');
-  afterTest(t, () => fs.closeSync(fd));
-  return fd;
-}
-
-/** Resolves once the call has met a holder. `granted` is the call's own promise. */
-function waitFor(path, options = {}) {
-  return new Promise((resolve, reject) => {
-    const granted = lock(path, { ...options, onWait: () => resolve({ granted }) });
-    granted.then(() => reject(new Error(`${path} was free`)), reject);
-  });
-}
-
-async function state(path) {
-  const found = await inspect(path);
-  return [found.locked, found.shared, found.holders.map(({ label }) => label)];
-}
-
-async function assertExcludes(first, second) {
-  await withLock(first, async () => {
-    assert.equal(await tryLock(second), null);
-    assert.equal(await tryLock(second, shared), null);
-    assert.equal(tryLockSync(second), null);
-  });
-  const readers = [await lock(first, shared), await lock(second, { ...shared, ...noWait })];
-  await readers.pop().release();
-  assert.equal(await tryLock(second), null);
-  await readers.pop().release();
-  await lockSync(second, 0).release();
-}
-
 // The server grants nothing in its grace period.
 before(() => Promise.all(versions.map((version) => withLock(views(version).a, () => {}))));
 
 for (const version of versions) {
   describe(`NFS ${version}`, { timeout: 300_000 }, () => {
-    test('two mounts exclude each other, and share among readers', async () => {
-      const { a, b, server } = views(version);
-      await assertExcludes(a, b);
-      assert.equal(fs.statSync(server).size, 0);
-    });
+    testTwoClients(() => views(version), { keepsModes: true });
 
     test('a client excludes a process on the server', async () => {
       const { a, server } = views(version);
@@ -114,30 +84,6 @@ for (const version of versions) {
       }
     });
 
-    test('a timeout or an abort ends the wait, and nothing stays held', async () => {
-      const { a, b, server } = views(version);
-      await withLock(a, async () => {
-        await assert.rejects(withLock(b, assert.fail, 300), { code: 'ELOCKED' });
-        assert.throws(() => lockSync(b, 300), { code: 'ELOCKED' });
-        const signal = AbortSignal.timeout(300);
-        await assert.rejects(withLock(b, assert.fail, { signal }), { name: 'TimeoutError' });
-      });
-      await withLock(server, () => {}, 20_000);
-      await withLock(b, () => {}, 20_000);
-    });
-
-    test('descriptor locks exclude each other', async (t) => {
-      const { a, b } = views(version);
-      const [one, other] = [open(t, a), open(t, b)];
-      await flock(one, 'exclusive');
-      await assert.rejects(flock(other, 'shared', noWait), { code: 'ELOCKED' });
-      await flock(one, 'unlock');
-      await flock(one, 'shared');
-      await flock(other, 'shared', noWait);
-      await flock(other, 'unlock');
-      await assert.rejects(flock(other, 'exclusive', { timeout: 300 }), { code: 'ELOCKED' });
-    });
-
     test('ranges exclude each other only where they overlap', async (t) => {
       const { a, b, server } = views(version);
       const one = open(t, a);
@@ -147,14 +93,6 @@ for (const version of versions) {
         await assert.rejects(lockf(other, 'shared', overlap), { code: 'ELOCKED' });
         await lockf(other, 'shared', { start: 20, length: 2, ...noWait });
       }
-    });
-
-    test('a file that is deleted through the same mount admits no second holder', async () => {
-      const { a } = views(version);
-      await withLock(a, async () => {
-        fs.unlinkSync(a);
-        assert.equal(await tryLock(a.replace('/mounts/', '/mounts/server/../')), null);
-      });
     });
 
     test('a waiter follows the name when another client replaces the file', async () => {
@@ -179,23 +117,6 @@ for (const version of versions) {
       await held.release();
     });
 
-    test('inspect and ELOCKED name a holder on another mount', async () => {
-      const { a, b, server } = views(version);
-      await withLock(a, () => {});
-      assert.deepEqual(await state(b), [false, false, []]);
-      const held = await lock(a, { label: 'publish' });
-      assert.deepEqual(await state(b), [true, false, ['publish']]);
-      assert.deepEqual(await state(server), [true, false, ['publish']]);
-      await assert.rejects(lock(b, 0), { code: 'ELOCKED', message: /publish/ });
-      await held.release();
-      assert.deepEqual(await state(b), [false, false, []]);
-      assert.equal((await inspect(b)).abandoned, undefined);
-      // The server need not report a reader's lock, so only its record shows it.
-      const reader = await lock(a, { ...shared, label: 'read' });
-      assert.deepEqual(await state(b), [true, true, ['read']]);
-      await reader.release();
-    });
-
     test('inspect sees a writer that left no record, from a client and from the server', async () => {
       const { a, b, server } = views(version);
       for (const path of [b, server]) {
@@ -203,52 +124,17 @@ for (const version of versions) {
       }
     });
 
-    test('the bridge excludes itself and old code on another mount', async () => {
-      const { a, b, server } = views(version);
-      const bridge = { legacyMkdir: true };
-      const held = await lock(a, bridge);
-      assert.equal(fs.readFileSync(join(server, 'pid'), 'utf8').trim(), String(process.pid));
-      assert.throws(() => fs.mkdirSync(b), { code: 'EEXIST' });
-      assert.equal(await tryLock(b, bridge), null);
-      await held.release();
-      assert.equal(fs.existsSync(server), false);
-
-      fs.mkdirSync(server);
-      const { granted } = await waitFor(b, bridge);
-      fs.rmdirSync(server);
-      await (await granted).release();
-      assert.equal(fs.existsSync(server), false);
+    test('a process on the server reads the label of a client', async () => {
+      const { a, server } = views(version);
+      const found = await withLock(a, () => state(server), { label: 'publish' });
+      assert.deepEqual(found, [true, false, ['publish']]);
     });
   });
 }
 
-test('NFS: a killed holder frees its locks', { timeout: 300_000 }, async (t) => {
-  const cases = versions.flatMap((version) =>
-    [{ label: 'doomed' }, { label: 'doomed', legacyMkdir: true }].map((options) => ({
-      ...views(version),
-      options,
-    })),
-  );
-  const doomed = actor(
-    t,
-    async ({ lock }, { say, heard }, cases) => {
-      for (const { a, options } of cases) await lock(a, options);
-      say('held');
-      await heard();
-    },
-    [cases],
-  );
-  assert.equal(await doomed.line(), 'held');
-  const waits = [];
-  for (const { b, options } of cases) waits.push(await waitFor(b, options));
-  await doomed.kill();
-  const locks = await Promise.all(waits.map(({ granted }) => granted));
-  for (const held of locks) await held.release();
-  assert.deepEqual(
-    locks.map(({ abandoned }) => abandoned?.pid),
-    cases.map(() => doomed.pid),
-  );
-});
+test('NFS: a killed holder frees its locks', { timeout: 300_000 }, (t) =>
+  assertKillFrees(t, ...versions.map((version) => () => views(version))),
+);
 
 test('NFS v4.2 ignores local_lock, so such a mount excludes the others', async () => {
   const { a } = views('v4.2');
