@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { tryLock } from 'kernlock';
 import { afterTest } from '../support/clean-up.mjs';
+import { cli } from '../support/command.mjs';
 import { lockPath } from '../support/files.mjs';
-import { becomesFree, holder } from '../support/locks.mjs';
+import { becomesFree, holder, waiter } from '../support/locks.mjs';
 import { command, root } from '../support/paths.mjs';
 import { start } from '../support/processes.mjs';
 import { unlessPosix, unlessWindows } from '../support/skips.mjs';
@@ -132,4 +133,36 @@ test('the job and its children end with a killed wrapper', { skip: unlessWindows
   await wrapper.kill();
   await becomesFree(witness);
   await becomesFree(path);
+});
+
+test('list shows the held lock and its holder, and not the free one', async (t) => {
+  const path = lockPath(t);
+  await becomesFree(join(dirname(path), 'free.lock'));
+  const other = await holder(t, path, { label: 'nightly' });
+  const rows = JSON.parse((await cli(['list', '--json', dirname(path)])).stdout);
+  assert.deepEqual(
+    rows.map(({ path, holders }) => [
+      basename(path),
+      holders.map(({ pid, label }) => [pid, label]),
+    ]),
+    [['job.lock', [[other.pid, 'nightly']]]],
+  );
+});
+
+test('kill ends a job and its children, and not the next holder', async (t) => {
+  const { path, witness } = await runFamily(t, ['--label', 'stuck'], ['stay']);
+  const next = await waiter(t, path, { label: 'next' });
+  const { code, stderr } = await cli(['kill', path]);
+  assert.equal(code, 0, stderr);
+  await becomesFree(witness);
+  assert.equal(await next.line(), 'held');
+  next.say();
+  assert.equal(await exitCode(next), 0);
+});
+
+test('kill refuses to guess at a holder that has no label', { skip: unlessWindows }, async (t) => {
+  const path = lockPath(t);
+  const other = await holder(t, path);
+  assert.equal((await cli(['kill', path])).code, 69);
+  await other.release();
 });

@@ -1,8 +1,9 @@
 // Showing which processes hold a lock, by what they have open.
+import { openSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { Survey, Trace } from '../../holders';
 import type { Findings } from '../../lock';
-import { isWindows, type ProcessRow } from '../../system';
+import { isWindows, READ_PLAIN_FILE, type ProcessRow } from '../../system';
 
 type HolderRecord = Findings['records'][number];
 
@@ -35,7 +36,7 @@ export class Holds {
     );
     const takersKnown = flocks.filter(({ trace, taker }) => trace.isOfOneHold && taker > 0);
     this.traces = [
-      ...records.map(({ stats }) => Trace.ofRecord(stats)),
+      ...records.filter(keepOpen).map(({ stats }) => Trace.ofRecord(stats)),
       ...takersKnown.map(({ trace }) => trace),
     ];
   }
@@ -45,6 +46,15 @@ export class Holds {
     const survey = new Survey();
     const pids = this.traces.flatMap((trace) => trace.keepers(survey));
     return pids.flatMap((pid) => survey.process(pid) ?? []);
+  }
+}
+
+/** Or ext4 would give its inode number to the next holder's record. False if it has no heirs. */
+function keepOpen({ path }: HolderRecord): boolean {
+  try {
+    return !isWindows && openSync(path, READ_PLAIN_FILE) >= 0;
+  } catch {
+    return false;
   }
 }
 
