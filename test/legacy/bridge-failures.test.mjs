@@ -10,7 +10,7 @@ import { beside, HOUR, lockPath } from '../support/files.mjs';
 import { BRIDGE, canEnter, crashHolder, oldDirectory, shell } from '../support/legacy.mjs';
 import { DROP_IN } from '../support/paths.mjs';
 import { client } from '../support/proper-lockfile.mjs';
-import { unlessPosix, unlessRoot, unlessWindows } from '../support/skips.mjs';
+import { unlessDeletedAtOnce, unlessPosix, unlessRoot, unlessWindows } from '../support/skips.mjs';
 import { thread } from '../support/threads.mjs';
 
 const NOBODY = 65534;
@@ -97,30 +97,34 @@ for (const [kind, { take, crash }] of Object.entries(KINDS)) {
     assert.deepEqual([...new Set(results)], ['EMFILE', 'held']);
   });
 
-  test(`${kind}: a terminated Worker leaves no directory to old code`, async (t) => {
-    const [path, robbed] = [lockPath(t), lockPath(t)];
-    const holder = thread(
-      t,
-      ({ lockSync }, { say, require }, library, paths, isBridge) => {
-        for (const path of paths) {
-          if (isBridge) lockSync(path, { legacyMkdir: true });
-          else require(library).lockSync(path, { realpath: false, lockfilePath: path });
-        }
-        say('held');
-        for (;;);
-      },
-      [DROP_IN, [path, robbed], kind === 'bridge'],
-    );
-    await holder.line();
-    fs.rmSync(robbed, { recursive: true });
-    oldDirectory(robbed, { pid: '1\n' });
-    await holder.worker.terminate();
-    assert.equal(fs.existsSync(path), false);
-    assert.deepEqual(fs.readdirSync(robbed), ['pid'], "old code's own directory stays");
-    take(path);
-    assert.deepEqual(beside(path), []);
-    if (!unlessPosix) assert.equal((await shell(t, path)).said, 'held');
-  });
+  test(
+    `${kind}: a terminated Worker leaves no directory to old code`,
+    { skip: unlessDeletedAtOnce },
+    async (t) => {
+      const [path, robbed] = [lockPath(t), lockPath(t)];
+      const holder = thread(
+        t,
+        ({ lockSync }, { say, require }, library, paths, isBridge) => {
+          for (const path of paths) {
+            if (isBridge) lockSync(path, { legacyMkdir: true });
+            else require(library).lockSync(path, { realpath: false, lockfilePath: path });
+          }
+          say('held');
+          for (;;);
+        },
+        [DROP_IN, [path, robbed], kind === 'bridge'],
+      );
+      await holder.line();
+      fs.rmSync(robbed, { recursive: true });
+      oldDirectory(robbed, { pid: '1\n' });
+      await holder.worker.terminate();
+      assert.equal(fs.existsSync(path), false);
+      assert.deepEqual(fs.readdirSync(robbed), ['pid'], "old code's own directory stays");
+      take(path);
+      assert.deepEqual(beside(path), []);
+      if (!unlessPosix) assert.equal((await shell(t, path)).said, 'held');
+    },
+  );
 
   test(`${kind}: two users with umask 077 meet only ELOCKED`, { skip: unlessRoot }, async (t) => {
     const path = lockPath(t);

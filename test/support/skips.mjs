@@ -7,9 +7,14 @@ export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
 
 /** Wine sets this variable for every program that it runs. */
 export const isWine = process.env.WINECONFIGDIR !== undefined;
+export const unlessDeletedAtOnce =
+  isWine && 'Wine keeps a deleted directory for as long as it is open';
 export const unlessOwnTools =
   isWine && "needs node_modules installed on Windows, where Wine has Linux's esbuild and tsc";
 
+export const unlessMemfs =
+  process.platform === 'win32' &&
+  'memfs drops drive letters, which proper-lockfile itself trips on';
 export const unlessRoot = process.getuid?.() !== 0 && 'needs root, to act as a second user';
 
 export const unlessInstalled = (program) =>

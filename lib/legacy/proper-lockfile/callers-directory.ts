@@ -22,7 +22,7 @@ export class CallersDirectory extends EmptyDirectory {
 
   /** Callers' own versions take no mode, since proper-lockfile passes none. */
   protected override makeDirectory(mode: number): Steps<boolean> {
-    return this.filesFor('mkdir')?.makeDirectory(this.path) ?? super.makeDirectory(mode);
+    return this.filesFor('mkdir')?.makeDirectory(this.plainPath) ?? super.makeDirectory(mode);
   }
 
   protected override note(own: { fd: number; stats: BigIntStats }): Steps<void> {
@@ -30,12 +30,17 @@ export class CallersDirectory extends EmptyDirectory {
   }
 
   protected override *takeOver(found: BigIntStats): Steps<boolean> {
-    yield* this.filesFor('stat')?.attempt(['ENOENT'], 'stat', this.path) ?? done(undefined);
+    yield* this.filesFor('stat')?.attempt(['ENOENT'], 'stat', this.plainPath) ?? done(undefined);
     return yield* super.takeOver(found);
   }
 
   protected override remove(): Steps<void> {
-    return this.filesFor('rmdir')?.attempt(['ENOENT'], 'rmdir', this.path) ?? super.remove();
+    return this.filesFor('rmdir')?.attempt(['ENOENT'], 'rmdir', this.plainPath) ?? super.remove();
+  }
+
+  /** Without Windows' prefix for long paths, which a caller's own calls don't expect. */
+  private get plainPath(): string {
+    return this.path.replace(/^\\\\\?\\UNC\\/, '\\\\').replace(/^\\\\\?\\(?=\w:)/, '');
   }
 
   private *noteAsSticky(own: { fd: number; stats: BigIntStats }): Steps<void> {

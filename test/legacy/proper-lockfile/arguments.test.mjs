@@ -9,7 +9,7 @@ import { memfs } from 'memfs';
 import { beside, dataFile, HOUR, makeOld, scratch } from '../../support/files.mjs';
 import { oldDirectory } from '../../support/legacy.mjs';
 import { againstBoth } from '../../support/proper-lockfile.mjs';
-import { unlessPosix } from '../../support/skips.mjs';
+import { unlessDeletedAtOnce, unlessMemfs, unlessPosix } from '../../support/skips.mjs';
 
 const LOCKED = { code: 'ELOCKED' };
 const REFUSAL = new Error('refused');
@@ -163,12 +163,13 @@ function errors(form, take, give, ask) {
   });
 
   for (const where of ['on the disk', 'in memory']) {
+    const skip = where === 'in memory' && unlessMemfs;
     const prepare = (t) => {
       const file = dataFile(t);
       return { file, base: where === 'in memory' ? memfs({ [file]: '' }).fs : fs };
     };
 
-    test(`${form}: a custom fs ${where} can refuse to lock`, async (t) => {
+    test(`${form}: a custom fs ${where} can refuse to lock`, { skip }, async (t) => {
       const { file, base } = prepare(t);
       const refused = (call, name) =>
         assert.rejects(async () => call(file, { fs: refusing(name, base) }), isRefusal, name);
@@ -185,7 +186,7 @@ function errors(form, take, give, ask) {
       )();
     });
 
-    test(`${form}: a custom fs ${where} can refuse to release`, async (t) => {
+    test(`${form}: a custom fs ${where} can refuse to release`, { skip }, async (t) => {
       const [one, other] = [prepare(t), prepare(t)];
       const release = await take(one.file, { fs: refusing('rmdir', one.base) });
       await assert.rejects(async () => release(), isRefusal);
@@ -249,11 +250,11 @@ function scenarios({ lockfile: { lock, lockSync, unlock, unlockSync, check, chec
     for (const retries of ['3', { retries: '3' }, {}, [5], -1]) lockSync(file, { retries })();
   });
 
-  for (const [where, update] of [
-    ['on the disk', NaN],
-    ['in memory', false],
+  for (const [where, update, skip] of [
+    ['on the disk', NaN, unlessDeletedAtOnce],
+    ['in memory', false, unlessMemfs],
   ]) {
-    test(`a directory that is deleted ${where} is compromised by ENOENT`, async (t) => {
+    test(`a directory that is deleted ${where} is compromised by ENOENT`, { skip }, async (t) => {
       const file = dataFile(t);
       const disk = where === 'in memory' ? memfs({ [file]: '' }).fs : fs;
       const keepAlive = setTimeout(() => {}, 30_000);

@@ -9,7 +9,7 @@ import { beside, dataFile, HOUR, makeOld, scratch } from '../../support/files.mj
 import { oldDirectory } from '../../support/legacy.mjs';
 import { DROP_IN } from '../../support/paths.mjs';
 import { againstBoth, client } from '../../support/proper-lockfile.mjs';
-import { unlessPosix } from '../../support/skips.mjs';
+import { unlessMemfs, unlessPosix } from '../../support/skips.mjs';
 
 const LOCKED = { code: 'ELOCKED', message: 'Lock file is already being held' };
 const RELEASED = { code: 'ERELEASED', message: 'Lock is already released' };
@@ -17,6 +17,7 @@ const NOT_ACQUIRED = { code: 'ENOTACQUIRED', message: 'Lock is not acquired/owne
 const NOT_SYNC = { code: 'ESYNC', message: 'Cannot use retries with the sync api' };
 const PATIENT = { retries: 3000, factor: 1, minTimeout: 10 };
 const skip = unlessPosix;
+const withMemfs = { skip: unlessMemfs };
 
 function scenarios({ name, library, lockfile }) {
   const { lock, lockSync, unlock, unlockSync, check, checkSync } = lockfile;
@@ -86,17 +87,21 @@ function scenarios({ name, library, lockfile }) {
       assert.deepEqual(beside(file), ['data']);
     });
 
-    test(`${form}: an in-memory fs excludes, and nothing reaches the disk`, async (t) => {
-      const file = join(scratch(t), 'data');
-      const [options, elsewhere] = [1, 2].map(() => ({ fs: memfs({ [file]: '' }).fs }));
-      const release = await take(file, options);
-      assert.ok(options.fs.statSync(`${file}.lock`).isDirectory());
-      assert.deepEqual([await ask(file, options), await ask(file, elsewhere)], [true, false]);
-      await assert.rejects(async () => take(file, options), LOCKED);
-      assert.deepEqual(beside(file), []);
-      await release();
-      assert.equal(options.fs.existsSync(`${file}.lock`), false);
-    });
+    test(
+      `${form}: an in-memory fs excludes, and nothing reaches the disk`,
+      withMemfs,
+      async (t) => {
+        const file = join(scratch(t), 'data');
+        const [options, elsewhere] = [1, 2].map(() => ({ fs: memfs({ [file]: '' }).fs }));
+        const release = await take(file, options);
+        assert.ok(options.fs.statSync(`${file}.lock`).isDirectory());
+        assert.deepEqual([await ask(file, options), await ask(file, elsewhere)], [true, false]);
+        await assert.rejects(async () => take(file, options), LOCKED);
+        assert.deepEqual(beside(file), []);
+        await release();
+        assert.equal(options.fs.existsSync(`${file}.lock`), false);
+      },
+    );
 
     test(`${form}: graceful-fs and a wrapped fs lock the real disk`, async (t) => {
       const file = dataFile(t);
@@ -111,7 +116,7 @@ function scenarios({ name, library, lockfile }) {
     });
   }
 
-  test('an fs with callback methods only is enough for the async calls', async (t) => {
+  test('an fs with callback methods only is enough for the async calls', withMemfs, async (t) => {
     const file = dataFile(t);
     for (const { mkdir, realpath, rmdir, stat, utimes } of [fs, memfs({ [file]: '' }).fs]) {
       const options = { fs: { mkdir, realpath, rmdir, stat, utimes } };
@@ -224,17 +229,21 @@ function scenarios({ name, library, lockfile }) {
     assert.deepEqual(fs.readdirSync(folder), []);
   });
 
-  test('a release succeeds after the locked directory was deleted and made again', async (t) => {
-    const folder = join(scratch(t), 'cache');
-    fs.mkdirSync(folder);
-    for (const lockfilePath of [undefined, join(folder, 'lock')]) {
-      const release = await lock(folder, { lockfilePath });
-      fs.rmSync(folder, { recursive: true });
+  test(
+    'a release succeeds after the locked directory was deleted and made again',
+    { skip },
+    async (t) => {
+      const folder = join(scratch(t), 'cache');
       fs.mkdirSync(folder);
-      await release();
-      assert.deepEqual(fs.readdirSync(dirname(folder), { recursive: true }), ['cache']);
-    }
-  });
+      for (const lockfilePath of [undefined, join(folder, 'lock')]) {
+        const release = await lock(folder, { lockfilePath });
+        fs.rmSync(folder, { recursive: true });
+        fs.mkdirSync(folder);
+        await release();
+        assert.deepEqual(fs.readdirSync(dirname(folder), { recursive: true }), ['cache']);
+      }
+    },
+  );
 }
 
 againstBoth(scenarios);
