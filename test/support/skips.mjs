@@ -8,7 +8,8 @@ export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
 /** Wine sets this variable for every program that it runs. */
 export const isWine = process.env.WINECONFIGDIR !== undefined;
 export const unlessDeletedAtOnce =
-  isWine && 'Wine keeps a deleted directory for as long as it is open';
+  process.platform === 'win32' &&
+  'Windows may keep a deleted directory while it is open, as Wine does';
 export const unlessOwnTools =
   isWine && "needs node_modules installed on Windows, where Wine has Linux's esbuild and tsc";
 

@@ -8,23 +8,27 @@ import { actor } from '../../support/actors.mjs';
 import { beside, dataFile, HOUR } from '../../support/files.mjs';
 import { oldDirectory } from '../../support/legacy.mjs';
 import { againstBoth, client } from '../../support/proper-lockfile.mjs';
-import { unlessPosix } from '../../support/skips.mjs';
+import { unlessDeletedAtOnce, unlessPosix } from '../../support/skips.mjs';
 import { until } from '../../support/until.mjs';
 
 const skip = unlessPosix;
 
 function scenarios({ library, lockfile: { lock, check } }) {
   for (const change of ['removed', 'replaced']) {
-    test(`a holder whose directory is ${change} is told`, async (t) => {
-      const file = dataFile(t);
-      const other = await client(t, library, file, { update: 1000 });
-      fs.rmdirSync(`${file}.lock`);
-      if (change === 'replaced') oldDirectory(`${file}.lock`, { age: HOUR });
-      assert.equal(await other.line(), 'ECOMPROMISED');
-      assert.equal(await other.release(), 'ERELEASED');
-      await other.ended;
-      assert.deepEqual(beside(file), change === 'replaced' ? ['data', 'data.lock'] : ['data']);
-    });
+    test(
+      `a holder whose directory is ${change} is told`,
+      { skip: unlessDeletedAtOnce },
+      async (t) => {
+        const file = dataFile(t);
+        const other = await client(t, library, file, { update: 1000 });
+        fs.rmdirSync(`${file}.lock`);
+        if (change === 'replaced') oldDirectory(`${file}.lock`, { age: HOUR });
+        assert.equal(await other.line(), 'ECOMPROMISED');
+        assert.equal(await other.release(), 'ERELEASED');
+        await other.ended;
+        assert.deepEqual(beside(file), change === 'replaced' ? ['data', 'data.lock'] : ['data']);
+      },
+    );
   }
 
   test('in-memory file systems are apart, and copies of one are together', async () => {

@@ -16,7 +16,7 @@ import { ageOf, beside, dataFile, HOUR, makeOld, scratch } from '../../support/f
 import { canEnter, crashHolder, oldDirectory } from '../../support/legacy.mjs';
 import { DROP_IN, ORIGINAL } from '../../support/paths.mjs';
 import { client } from '../../support/proper-lockfile.mjs';
-import { unlessPosix } from '../../support/skips.mjs';
+import { unlessDeletedAtOnce, unlessPosix } from '../../support/skips.mjs';
 import { until } from '../../support/until.mjs';
 
 const LOCKED = { code: 'ELOCKED' };
@@ -85,19 +85,23 @@ describe('the drop-in', { concurrency: 4 }, () => {
     for (const release of releases) await release();
   });
 
-  test('throws a compromise when nobody listens for it', async (t) => {
-    const other = actor(
-      t,
-      async (_, { say, heard, require }, library, file) => {
-        process.on('uncaughtException', (error) => say(error.code));
-        await require(library).lock(file, { update: 1000 });
-        require('node:fs').rmdirSync(`${file}.lock`);
-        await heard();
-      },
-      [DROP_IN, dataFile(t)],
-    );
-    assert.equal(await other.line(), 'ECOMPROMISED');
-  });
+  test(
+    'throws a compromise when nobody listens for it',
+    { skip: unlessDeletedAtOnce },
+    async (t) => {
+      const other = actor(
+        t,
+        async (_, { say, heard, require }, library, file) => {
+          process.on('uncaughtException', (error) => say(error.code));
+          await require(library).lock(file, { update: 1000 });
+          require('node:fs').rmdirSync(`${file}.lock`);
+          await heard();
+        },
+        [DROP_IN, dataFile(t)],
+      );
+      assert.equal(await other.line(), 'ECOMPROMISED');
+    },
+  );
 
   test("frees a crashed holder's lock at once, through any fs that is the real disk", async (t) => {
     const { mkdir, realpath, rmdir, stat, utimes } = fs;
@@ -156,15 +160,19 @@ describe('the drop-in', { concurrency: 4 }, () => {
     fs.closeSync(fd);
   });
 
-  test("leaves an old client's directory alone after that client robbed it", async (t) => {
-    const file = dataFile(t);
-    const release = dropIn.lockSync(file);
-    fs.rmdirSync(`${file}.lock`);
-    const releaseOld = original.lockSync(file);
-    release();
-    assert.deepEqual(beside(file), ['data', 'data.lock']);
-    releaseOld();
-  });
+  test(
+    "leaves an old client's directory alone after that client robbed it",
+    { skip: unlessDeletedAtOnce },
+    async (t) => {
+      const file = dataFile(t);
+      const release = dropIn.lockSync(file);
+      fs.rmdirSync(`${file}.lock`);
+      const releaseOld = original.lockSync(file);
+      release();
+      assert.deepEqual(beside(file), ['data', 'data.lock']);
+      releaseOld();
+    },
+  );
 
   test(
     'admits nobody while the holder deletes and remakes the folder that has its lock',
