@@ -5,6 +5,7 @@ import {
   isWindows,
   localOnlyOption,
   probeLock,
+  type GuardedPath,
   seesOpenFiles,
   Status,
   type Deadline,
@@ -145,14 +146,9 @@ function* gather(
   return { state, records, flocks: held };
 }
 
-/** Asks the guards, the kernel and the records. `file` is absolute. */
-export function inspect(
-  deadline: Deadline,
-  file: string,
-  anchor: number,
-  survey: Survey,
-): Steps<Inspection> {
-  return probeLock(deadline, file, anchor, (status, lock) =>
-    gather(deadline, file, status, lock, survey),
+/** Asks the guards, the kernel and the records. */
+export function inspect(deadline: Deadline, path: GuardedPath, survey: Survey): Steps<Inspection> {
+  return probeLock(deadline, path, (status, lock) =>
+    gather(deadline, path.file, status, lock, survey),
   );
 }

@@ -1,6 +1,6 @@
 // Linux lists flock holders only in /proc/locks.
 import { readFile, readFileSync } from 'node:fs';
-import { now, type Deadline, type Steps } from '../system';
+import { hasLackedThreads, now, type Deadline, type Steps } from '../system';
 
 /** The read may queue behind the program's own work in libuv's pool. Then it is done here. */
 const PATIENCE_MS = 250;
@@ -63,7 +63,7 @@ function readTableSync(): Table | undefined {
 }
 
 export function* readTable(deadline: Deadline): Steps<Table | undefined> {
-  if (deadline.sync) return readTableSync();
+  if (deadline.sync || hasLackedThreads()) return readTableSync();
   const reading = (next ??= { sleepers: [], isDone: false });
   reading.sleepers.push(deadline);
   if (!current) startReading();

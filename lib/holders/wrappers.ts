@@ -23,6 +23,8 @@ interface Run {
   file: string;
   /** Missing where the folder takes no locks. */
   mark?: number | undefined;
+  /** `device:inode` of the folder that has the mark. */
+  folder?: string | undefined;
 }
 
 function runs(): Run[] {
@@ -60,7 +62,8 @@ export function* announceWrapper(
   for (const { lock, file, shared } of held) {
     const { dev, ino } = lock.identity();
     const mark = yield* leaveMark(deadline, lock.descriptors()[1]);
-    const run: Run = { lock: file, shared, pid: process.pid, file: `${dev}:${ino}`, mark };
+    const folder = yield* identityOf(new Files(deadline, lock.volume), dirname(file));
+    const run: Run = { lock: file, shared, pid: process.pid, file: `${dev}:${ino}`, mark, folder };
     entries.push(JSON.stringify(run));
     if ((length += entries.at(-1)!.length + 1) > LONGEST_VALUE) break;
   }
@@ -80,7 +83,9 @@ function* isSameLock(files: Files, run: Run, file: string): Steps<boolean> {
 }
 
 function* isRunning(files: Files, run: Run): Steps<boolean> {
-  if (run.mark === undefined) return isAlive(run.pid);
+  // The mark is out of sight if the job has replaced the folder.
+  const isReplaced = run.folder && run.folder !== (yield* identityOf(files, dirname(run.lock)));
+  if (run.mark === undefined || isReplaced) return isAlive(run.pid);
   const folder = yield* files.attempt([], 'open', dirname(run.lock), 'r');
   if (folder === undefined) return false;
   try {

@@ -25,7 +25,7 @@ export function* examine(
   deadline: Deadline,
   survey: Survey = new Survey(),
 ): Steps<Findings> {
-  const found = yield* inspect(deadline, spec.file, spec.anchor ?? 0, survey);
+  const found = yield* inspect(deadline, spec, survey);
   const old = spec.bridge && (yield* spec.bridge.findOldHolder(deadline));
   if (!old) return found;
   const state = { ...found.state, locked: true, shared: false, holders: [old.holder] };

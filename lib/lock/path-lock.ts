@@ -12,6 +12,7 @@ import {
   refuseLocalOnlyMount,
   SOON,
   Status,
+  withAlias,
   type Aim,
   type Steps,
 } from '../system';
@@ -37,9 +38,10 @@ export class PathLock extends NativeLock implements OwnLock {
 
   constructor(
     private readonly state: PathState,
-    { shared, opening = 0, anchor = 0 }: LockSpec,
+    spec: LockSpec,
   ) {
-    const aim = { spellings: state.spellings, opening, anchor };
+    const { shared, opening = 0, anchor = 0 } = spec;
+    const aim = { spellings: withAlias(state.spellings, spec), opening, anchor };
     super(aimedLock(aim), state.volume);
     this.aim = aim;
     this.shared = shared;

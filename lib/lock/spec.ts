@@ -1,16 +1,12 @@
-import type { Deadline, Holder, Steps } from '../system';
+import type { Deadline, GuardedPath, Holder, Steps } from '../system';
 import type { Attempt } from './attempt';
 import type { PathLock } from './path-lock';
 
 /** Which lock a call wants. How long it may wait is its `Deadline`. */
-export interface LockSpec {
-  /** The file that the kernel locks, as an absolute path. */
-  readonly file: string;
+export interface LockSpec extends GuardedPath {
   readonly shared: boolean;
   /** A sum of `Opening`s. */
   readonly opening?: number;
-  /** See PathLock::aim in native/lock/path_lock.h. */
-  readonly anchor?: number;
   readonly label?: string | undefined;
   readonly stopFile?: string | undefined;
   readonly onWait?: ((holders: Holder[]) => void) | undefined;

@@ -13,6 +13,13 @@ const CANCEL_GRACE_MS = 50;
 /** A local disk doesn't, but on a busy machine the thread may have to wait for a processor. */
 const LOCAL_CANCEL_GRACE_MS = 2000;
 
+let lackedThreads = false;
+
+/** If so, libuv's pool may not start either, and libuv then aborts the process. */
+export function hasLackedThreads(): boolean {
+  return lackedThreads;
+}
+
 /** Whether an operation was given up on before its file system answered. */
 export function isUnanswered(status: Status): boolean {
   return status === Status.Running || status === Status.Cancelled;
@@ -127,6 +134,7 @@ export class NativeLock {
         : addon().start(id, what, mode, manner, !deadline.sync);
     // With no thread to be had, only a wait or a volume that is known to be remote must fail.
     if (status < Status.Ok && !isWait && volume.isLocal !== false) {
+      lackedThreads = true;
       status = addon().run(id, what, mode, manner | Manner.MayHang);
     } else if (status === Status.Running) {
       const limit = isWait ? deadline.at : deadline.answerLimit((volume.silentSince ??= now()));

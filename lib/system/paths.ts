@@ -22,6 +22,18 @@ export function absolute(path: string): string {
   }
 }
 
+/** A path to lock or ask about. PathLock::aim in native/lock/path_lock.h explains the extra guards. */
+export interface GuardedPath {
+  /** The file that the kernel locks, as an absolute path. */
+  readonly file: string;
+  readonly anchor?: number;
+  readonly alias?: string | undefined;
+}
+
+export function withAlias(spelled: string, { alias }: GuardedPath): string {
+  return alias === undefined ? spelled : `${spelled}\0\0${alias}`;
+}
+
 /** The path, then the spellings that a volume which folds names may take for it. */
 export function spellings(path: string): string {
   const name = path.slice(path.lastIndexOf('/') + 1);

@@ -4,21 +4,25 @@ import { Mode, Opening, Operation, Status } from './codes';
 import type { Deadline } from './deadline';
 import { statusError } from './errors';
 import { isUnanswered, NativeLock } from './native-lock';
-import { checkPermission, spellings } from './paths';
+import { checkPermission, spellings, withAlias, type GuardedPath } from './paths';
 import { done, type Steps } from './steps';
 import { Volume } from './volume';
 
 type Examine<Result> = (status: Status, lock: NativeLock) => Steps<Result>;
 
-/** Gives what `examine` makes of the answer, while the file is still open. `path` is absolute. */
+/** Gives what `examine` makes of the answer, while the file is still open. */
 function* probe<Result>(
   deadline: Deadline,
-  path: string,
-  anchor: number,
+  path: GuardedPath,
   examine: Examine<Result>,
 ): Steps<Result> {
-  const id = addon().aim(-1, spellings(path), Opening.MustExist, anchor);
-  const lock = new NativeLock(id, new Volume(path));
+  const id = addon().aim(
+    -1,
+    withAlias(spellings(path.file), path),
+    Opening.MustExist,
+    path.anchor ?? 0,
+  );
+  const lock = new NativeLock(id, new Volume(path.file));
   try {
     return yield* examine(yield* lock.perform(deadline, Operation.Probe, Mode.Shared), lock);
   } finally {
@@ -29,12 +33,11 @@ function* probe<Result>(
 /** For a user's question about a lock: it throws unless the answer is free, busy or `CannotTell`. */
 export function probeLock<Result>(
   deadline: Deadline,
-  path: string,
-  anchor: number,
+  path: GuardedPath,
   examine: Examine<Result>,
 ): Steps<Result> {
-  checkPermission('fs.read', path, deadline.name);
-  return probe(deadline, path, anchor, (status, lock) => {
+  checkPermission('fs.read', path.file, deadline.name);
+  return probe(deadline, path, (status, lock) => {
     if (status < Status.Ok || status > Status.CannotTell) throw statusError(status, deadline.name);
     return examine(status, lock);
   });
@@ -43,7 +46,7 @@ export function probeLock<Result>(
 /** Sends one of the addon's threads ahead, so that a hung mount costs neither this one nor libuv's. */
 export function* awaitVolume(deadline: Deadline, path: string): Steps<void> {
   if (new Volume(path).isLocal) return;
-  const status = yield* probe(deadline, path, 0, done<Status>);
+  const status = yield* probe(deadline, { file: path }, done<Status>);
   deadline.signal?.throwIfAborted();
   if (isUnanswered(status)) throw statusError(status, deadline.name);
 }

@@ -12,6 +12,7 @@ class PathLock final : public Lock {
 
   // Points a lock that is not held at an absolute path. `paths` goes on, after each NUL, with the
   // spellings that a volume which folds case or Unicode form would take for the same name.
+  // After two NULs may come an alias: a path that the caller has resolved, and that is guarded too.
   // If `anchor` is not 0, the directory that so many bytes name guards the rest of the path too.
   void aim(Text paths, unsigned opening, size_t anchor);
 

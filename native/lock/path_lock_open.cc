@@ -125,11 +125,13 @@ Status PathLock::guardNames() {
 
   // The first spelling that the volume takes for this name stands for all of them.
   const char* end = path() + paths_.size();
-  for (const char* other = path(); status == kOk && (other += strlen(other) + 1) < end;) {
-    if (!namesThisFile(other)) continue;
+  const char* other = path();
+  for (bool isFound = false; (other += strlen(other) + 1) < end && *other;) {
+    if (status != kOk || isFound || !namesThisFile(other)) continue;
     status = guardName(other);
-    break;
+    isFound = true;
   }
+  if (status == kOk && other < end) status = guard_.addPath(other + 1, splitOf(other + 1), {});
   return status == kOk && isLink_ ? guardLinkTargets() : status;
 }
 

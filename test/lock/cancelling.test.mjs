@@ -109,16 +109,17 @@ test(
   { skip: unlessLinux || unlessRoot },
   async (t) => {
     const path = lockPath(t);
-    const body = async ({ withLock, flockSync }, { require }, path) => {
+    const body = async ({ withLock, flockSync, inspect }, { require }, path) => {
       const fs = require('node:fs');
       fs.chmodSync(require('node:path').dirname(path), 0o777);
       try {
         flockSync(999, 'unlock'); // Loads the addon while its file can still be read.
       } catch {}
       process.setuid(65534);
-      return withLock(path, () => 'ran').catch(({ code }) => code);
+      return [await withLock(path, () => 'ran'), (await inspect(path)).locked];
     };
-    assert.equal(await outcome(t, body, [path], { through: ['prlimit', '--nproc=1'] }), 'ran');
+    const options = { through: ['prlimit', '--nproc=1'] };
+    assert.deepEqual(await outcome(t, body, [path], options), ['ran', false]);
   },
 );
 

@@ -220,6 +220,8 @@ const LOOPS = {
   'a missing folder': ({ withLock }, path) => withLock(`${path}.none/a`, () => {}),
   'a bad argument': ({ withLock }) => withLock(),
   'a throwing body': ({ withLock }, path) => withLock(`${path}2`, () => undefined.x),
+  "the drop-in's unlock": (_, path, fd, require) =>
+    require('kernlock/proper-lockfile').unlock(path),
   'an unlock': ({ flock }, _, fd) => flock(fd, 'unlock'),
   'a closed descriptor': ({ lockf }) => lockf(999, 'shared'),
 };
@@ -234,7 +236,7 @@ test('no loop of async calls keeps timers out', async (t) => {
       let hasRun = false;
       setTimeout(() => (hasRun = true), 30);
       for (const end = Date.now() + 5000; !hasRun && Date.now() < end; ) {
-        await call(kernlock, path, fd).catch(() => {});
+        await call(kernlock, path, fd, require).catch(() => {});
       }
       rounds.push(hasRun);
     }

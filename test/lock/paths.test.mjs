@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { inspect, lockSync, withLock, withLockSync } from 'kernlock';
+import dropIn from 'kernlock/proper-lockfile';
 import { actor, outcome } from '../support/actors.mjs';
 import { scratch } from '../support/files.mjs';
 import { kernelLocks } from '../support/kernel.mjs';
@@ -143,6 +144,31 @@ for (const [name, hold] of Object.entries(HOLDERS)) {
     assert.equal(await isFree(path, { legacyMkdir: true }), false);
   });
 }
+
+test('the drop-in holds the path that it was given, though it resolves links', posix, async (t) => {
+  const { app } = site(t);
+  const file = join(app, 'current/cache');
+  const release = await dropIn.lock(file);
+  relink(join(app, 'current'), 'r2');
+  assert.equal(await dropIn.check(file), true);
+  await assert.rejects(dropIn.lock(file), { code: 'ELOCKED' });
+  await release();
+  await (
+    await dropIn.lock(file)
+  )();
+});
+
+test(
+  'a job that has remade the folder gets EDEADLK for the lock of its wrapper',
+  posix,
+  async (t) => {
+    const { app, path } = site(t);
+    const script = 'rm -r "$1" && mkdir "$1" && shift && exec "$@"';
+    const run = [command, 'run', '--timeout', '5s', path, '--'];
+    const job = ['sh', '-c', script, 'sh', join(app, 'r1/cache'), process.execPath, ...run, 'true'];
+    assert.match(String(spawnSync(process.execPath, [...run, ...job]).stderr), /EDEADLK/);
+  },
+);
 
 test('a job keeps its path locked when its wrapper and its folder are gone', posix, async (t) => {
   const { app, path } = site(t);

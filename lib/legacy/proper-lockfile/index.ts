@@ -1,12 +1,22 @@
 // proper-lockfile 4.1.2's interface. Its clients and these exclude each other.
-import { runAsync, runSync } from '../../system';
+import { overdueTurn, runAsync, runSync, type Steps } from '../../system';
 import * as locks from './locks';
 import type * as types from './types';
 
+/** A loop of calls that fail without any I/O must not keep timers out. */
+async function inTurn<Result>(steps: Steps<Result>): Promise<Result> {
+  try {
+    return await runAsync(steps);
+  } catch (error) {
+    await overdueTurn();
+    throw error;
+  }
+}
+
 /** Locks `file` by making the directory `${file}.lock`, and gives the function that releases it. */
 async function lock(file: string, options?: types.LockOptions): Promise<() => Promise<void>> {
-  const entry = await runAsync(locks.lock(file, { ...options }, false));
-  return async (): Promise<void> => await runAsync(locks.release(entry, false));
+  const entry = await inTurn(locks.lock(file, { ...options }, false));
+  return async (): Promise<void> => await inTurn(locks.release(entry, false));
 }
 
 function lockSync(file: string, options?: types.LockOptions): () => void {
@@ -15,7 +25,7 @@ function lockSync(file: string, options?: types.LockOptions): () => void {
 }
 
 async function unlock(file: string, options?: types.UnlockOptions): Promise<void> {
-  await runAsync(locks.unlock(file, { ...options }, false));
+  await inTurn(locks.unlock(file, { ...options }, false));
 }
 
 function unlockSync(file: string, options?: types.UnlockOptions): void {
@@ -23,7 +33,7 @@ function unlockSync(file: string, options?: types.UnlockOptions): void {
 }
 
 async function check(file: string, options?: types.CheckOptions): Promise<boolean> {
-  return await runAsync(locks.check(file, { ...options }, false));
+  return await inTurn(locks.check(file, { ...options }, false));
 }
 
 function checkSync(file: string, options?: types.CheckOptions): boolean {

@@ -62,5 +62,7 @@ export function* locate(given: string, options: CheckOptions, sync: boolean): St
   const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
   const custom = CustomFs.of(options.fs, sync);
   const isApart = custom !== undefined && !(yield* custom.reachesDisk(directory));
-  return { file, directory, stale, custom, isApart };
+  const spelled = resolve(textOf(given));
+  const asSpelled = spelled === file ? directory : directoryFor(spelled, spelled, options);
+  return { file, directory, asSpelled, stale, custom, isApart };
 }

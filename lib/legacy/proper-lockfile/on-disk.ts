@@ -20,7 +20,7 @@ import type { CustomFs } from './custom-fs';
 import { asNodeError } from './errors';
 import { isFresh, type Held, type Place } from './place';
 
-function specFor({ file, directory, stale, custom }: Place): LockSpec {
+function specFor({ file, directory, asSpelled, stale, custom }: Place): LockSpec {
   const bridge = new Bridge(absolute(directory), stale, {
     hasPidFile: false,
     create: (files, lock, place): LockDirectory => new CallersDirectory(files, lock, place, custom),
@@ -28,7 +28,9 @@ function specFor({ file, directory, stale, custom }: Place): LockSpec {
   // Callers delete and recreate a target that has the lock inside, so its own name is guarded too.
   const isInside = !isWindows && bridge.directory.startsWith(file + sep);
   const anchor = isInside ? Buffer.byteLength(dirname(file).replace(/\/$/, '')) + 1 : 0;
-  return { file: bridge.sideFile, shared: false, anchor, bridge };
+  const alias =
+    asSpelled === directory || isWindows ? undefined : `${absolute(asSpelled)}.kernlock`;
+  return { file: bridge.sideFile, shared: false, anchor, alias, bridge };
 }
 
 /** Null if it stayed busy. */
@@ -67,7 +69,7 @@ export function* isHeldOnDisk(deadline: Deadline, place: Place): Steps<boolean> 
   const spec = specFor(place);
   try {
     if (custom?.has('stat')) yield* custom.stat(directory);
-    const status = yield* probeLock(deadline, spec.file, spec.anchor ?? 0, done<Status>);
+    const status = yield* probeLock(deadline, spec, done<Status>);
     if (status === Status.Busy || status === Status.BusyShared) return true;
     const isThere = yield* new Files(deadline, new Volume(spec.file)).look(directory);
     if (!isThere && status === Status.Ok) return false;

@@ -6,6 +6,8 @@ export interface Place {
   /** The canonical path of what is locked. */
   file: string;
   directory: string;
+  /** The directory's path before links were resolved, which stays locked if they change. */
+  asSpelled: string;
   stale: number;
   custom: CustomFs | undefined;
   /** Whether `custom` is something other than the real disk. */
