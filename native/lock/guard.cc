@@ -77,7 +77,7 @@ Status Guard::add(const Text& folderPath, Hash hash, Mark::Kind kind) {
     passedOver_.push_back(folderPath);
     return kOk;
   }
-  if (status != kOk) return status;
+  if (status != kOk || folders_[mark.folder].identity == locked_) return status;
   folders_[mark.folder].isUsed = true;
   folders_[mark.folder].holdsName |= kind == Mark::kName;
   // A mark that is here twice would conflict with itself.
@@ -99,7 +99,8 @@ Status Guard::open(const Text& folderPath) {
   return status;
 }
 
-void Guard::forget() {
+void Guard::forget(const os::Identity& locked) {
+  locked_ = locked;
   marks_.clear();
   passedOver_.clear();
   for (size_t i = folders_.size(); i-- > 0;) {

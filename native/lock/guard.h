@@ -26,8 +26,9 @@ class Guard {
   // Guards a file against this process's other threads and copies of the addon, on a volume whose
   // own lock lets them all in.
   Status addForOwnProcess(const os::Identity& file);
-  // Drops the marks. Their folders stay open, to serve again.
-  void forget();
+  // Drops the marks. Their folders stay open, to serve again. `locked` is the file that the next
+  // marks are for. If it is a folder it gets none, since on macOS they would keep out its flock.
+  void forget(const os::Identity& locked = {});
   void close();
 
   // Whether each name's folder is still the one at its path, and those passed over still are shut.
@@ -84,6 +85,7 @@ class Guard {
   std::vector<Folder> folders_;
   std::vector<Mark> marks_;
   std::vector<Text> passedOver_;
+  os::Identity locked_ = {};
   Text routed_;  // The folder that `route_` leads to.
   Route route_;
   Waiter waiter_;

@@ -109,16 +109,14 @@ Status PathLock::openFile(Request request) {
 // The path is guarded even if its folder is missing, for a probe to ask about.
 Status PathLock::guardName(const char* name) {
   size_t split = splitOf(name);
-  // `folder/` and `folder/.` name the locked file itself, where on macOS a mark meets the flock.
-  bool isFolder = name[split] == '\0' || strcmp(name + split, ".") == 0;
-  Status named = isFolder ? kOk : guard_.addName(name, split);
+  Status named = guard_.addName(name, split);
   if (name == path()) nameAt_ = guard_.firstFolder() != os::kNoFile ? split : 0;
   Status routed = guard_.addPath(name, split, identity_);
   return named != kOk ? named : routed;
 }
 
 Status PathLock::guardNames() {
-  guard_.forget();
+  guard_.forget(identity_);
   links_.clear();
   Status status = guardName(path());
   if (status == kOk && anchor_ != 0) status = guard_.addName(path(), anchor_);
