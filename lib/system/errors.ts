@@ -70,10 +70,12 @@ const CANNOT_LOCK = "its file system can't lock. Keep the lock file on a local d
 const NO_DESCRIPTORS = 'no file descriptor is left. Hold fewer locks at once, or raise ulimit -n';
 const NO_PERMISSION =
   'permission denied. The file must be readable (on NFS or SMB, writable), or its folder writable if it is missing, and every folder above it searchable';
+const PROTECTED_BY_MACOS =
+  'macOS forbids it. Keep the lock file outside Desktop, Documents, Downloads, iCloud Drive and external or network volumes, or give Full Disk Access (System Settings, Privacy & Security) to the program that starts this one, such as /usr/sbin/cron';
 
 const REASONS: Record<string, string> = {
   EACCES: NO_PERMISSION,
-  EPERM: NO_PERMISSION,
+  EPERM: process.platform === 'darwin' ? PROTECTED_BY_MACOS : NO_PERMISSION,
   EAGAIN:
     'no thread is left to wait on. A process can wait for 8,192 files at once, or fewer if the system limits its threads',
   EBADF:

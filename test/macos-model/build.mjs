@@ -19,6 +19,8 @@ import { writeConstants } from './constants.mjs';
 
 /** The model refuses range locks under any folder of this name. */
 export const NO_RANGES_FOLDER = 'smbfs-volume';
+/** The binary can open nothing under a folder of this name, as in Documents under cron. */
+export const PROTECTED_FOLDER = 'protected-folder';
 export const canHostModel = process.platform === 'linux' && process.arch === 'arm64';
 
 const here = fileURLToPath(new URL('.', import.meta.url));
@@ -31,7 +33,12 @@ const filesIn = (...folders) =>
   );
 
 function compile(folder, files) {
-  const texts = { MODEL_FOLDER: folder, REAL_NODE: process.execPath, NO_RANGES_FOLDER };
+  const texts = {
+    MODEL_FOLDER: folder,
+    REAL_NODE: process.execPath,
+    NO_RANGES_FOLDER,
+    PROTECTED_FOLDER,
+  };
   const defines = Object.entries(texts).map(([name, text]) => `-D${name}=${JSON.stringify(text)}`);
   const common = ['-O1', '-Wall', '-Wextra', '-Werror', '-fuse-ld=lld', ...defines];
   const addon = [...common, '-isystem', 'node_modules/node-api-headers/include'];

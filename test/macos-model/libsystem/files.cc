@@ -44,8 +44,12 @@ int baseToLinux(int base) { return base == kHere ? AT_FDCWD : base; }
 // namei takes a path of at most 1023 bytes.
 bool isTooLong(const char* path) { return strlen(path) >= DARWIN(PATH_MAX); }
 
+// The sandbox's answer to mac_vnode_check_open, for a folder that the user has not consented to.
+bool isProtected(const char* path) { return strstr(path, "/" PROTECTED_FOLDER "/"); }
+
 int openAt(int base, const char* path, int flags, int mode) {
   if (isTooLong(path)) return fail(ENAMETOOLONG);
+  if (isProtected(path)) return fail(EPERM);
   int how = flagsToLinux("open flags", flags,
                          {BOTH(O_WRONLY), BOTH(O_RDWR), BOTH(O_APPEND), BOTH(O_CLOEXEC),
                           BOTH(O_CREAT), BOTH(O_DIRECTORY), BOTH(O_EXCL), BOTH(O_NOCTTY),
