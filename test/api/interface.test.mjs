@@ -12,7 +12,7 @@ import { outcome } from '../support/actors.mjs';
 import { never, times } from '../support/callbacks.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
 import { holder, isFreeElsewhere } from '../support/locks.mjs';
-import { unlessLinux } from '../support/skips.mjs';
+import { unlessPosix } from '../support/skips.mjs';
 
 const { lock, LockError, lockSync, tryLock, tryLockSync, withLock, withLockSync } = kernlock;
 
@@ -238,7 +238,7 @@ test('a body that is no function is a TypeError before any wait', async (t) => {
   assert.throws(() => withLockSync(path), TypeError);
 });
 
-test('a refused call leaves no descriptor open', { skip: unlessLinux }, async (t) => {
+test('a refused call leaves no descriptor open', { skip: unlessPosix }, async (t) => {
   const folder = scratch(t);
   await holder(t, join(folder, 'busy'));
   const body = async ({ lock, lockSync, withLock }, { require }, folder) => {
@@ -246,7 +246,7 @@ test('a refused call leaves no descriptor open', { skip: unlessLinux }, async (t
     const turn = require('node:timers/promises').setImmediate;
     symlinkSync('nowhere', `${folder}/dangling`);
     await withLock(`${folder}/free`, turn);
-    const before = readdirSync('/proc/self/fd').length;
+    const before = readdirSync('/dev/fd').length;
     const refusals = [
       ...['.', 'busy', 'dangling', 'no/folder', 'free/x', 'x'.repeat(300)].map((name) => [name, 0]),
       ['free', { timeout: -1 }],
@@ -262,7 +262,7 @@ test('a refused call leaves no descriptor open', { skip: unlessLinux }, async (t
     await turn();
     return {
       granted: refusals.length * 2 - refused,
-      open: readdirSync('/proc/self/fd').length - before,
+      open: readdirSync('/dev/fd').length - before,
     };
   };
   assert.deepEqual(await outcome(t, body, [folder]), { granted: 0, open: 0 });

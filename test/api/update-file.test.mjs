@@ -7,7 +7,7 @@ import { updateFile, updateFileSync } from 'kernlock';
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, scratch } from '../support/files.mjs';
 import { holder } from '../support/locks.mjs';
-import { unlessInstalled, unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { unlessLinuxFor, unlessPosix, unlessRoot, unlessStrace } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
 const read = (path) => fs.readFileSync(path, 'utf8');
@@ -80,7 +80,7 @@ for (const [call, run] of Object.entries({ updateFile, updateFileSync })) {
 
   test(
     `${call} survives a kill before each of its system calls`,
-    { skip: unlessLinux || unlessInstalled('strace') },
+    { skip: unlessStrace },
     async (t) => {
       const path = dataPath(t, 'start');
       fs.chmodSync(path, 0o640);
@@ -199,7 +199,8 @@ test(
 );
 
 const unlessMounts =
-  unlessLinux || (spawnSync('unshare', ['-rm', 'true']).status !== 0 && 'needs a mount namespace');
+  unlessLinuxFor('mount namespaces') ||
+  (spawnSync('unshare', ['-rm', 'true']).status !== 0 && 'needs a mount namespace');
 
 test('a full disk leaves the old text and no draft', { skip: unlessMounts }, async (t) => {
   const path = dataPath(t);

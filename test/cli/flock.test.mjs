@@ -10,7 +10,7 @@ import { lockPath, opened } from '../support/files.mjs';
 import { isFree } from '../support/locks.mjs';
 import { finished, started } from '../support/processes.mjs';
 import { project, shellIn } from '../support/project.mjs';
-import { unlessInstalled, unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { unlessPosix, unlessUtilLinux } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
 // The files `busy` and `read` are locked exclusively and shared. Each row: script, output, exit code.
@@ -74,7 +74,7 @@ const SCENARIOS = [
 
 for (const [FLOCK, skip] of [
   ['kernlock flock', unlessPosix],
-  ['flock', unlessLinux || unlessInstalled('flock')],
+  ['flock', unlessUtilLinux],
 ]) {
   const words = FLOCK === 'flock' ? ['flock'] : [...KERNLOCK, 'flock'];
 
@@ -135,7 +135,7 @@ for (const [FLOCK, skip] of [
 
 describe(
   "kernlock flock, with newer versions' options",
-  { skip: unlessLinux, concurrency: 4 },
+  { skip: unlessPosix, concurrency: 4 },
   () => {
     for (const [options, code] of [
       ['--fcntl', 1],
@@ -143,7 +143,8 @@ describe(
       ['--start 20', 0],
       ['--length 10', 0],
       ['--start=5 --length=6 -s', 1],
-      ['', 0],
+      // macOS keeps flocks and ranges on one list.
+      ['', process.platform === 'darwin' ? 1 : 0],
       ['--start x', 64],
       ['--start 1k', 0],
       ['--length 0.5KB', 1],

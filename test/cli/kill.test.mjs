@@ -9,7 +9,7 @@ import { beside, lockPath, scratch } from '../support/files.mjs';
 import { holder, isFree, waiter } from '../support/locks.mjs';
 import { command } from '../support/paths.mjs';
 import { finished, isRunning, nextPid } from '../support/processes.mjs';
-import { unlessInstalled, unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { unlessInstalled, unlessLinuxFor, unlessPosix, unlessRoot } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
 const kill = (...args) => cli(['kill', ...args]);
@@ -88,7 +88,7 @@ describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
 
   test(
     'ends an orphan that the holder leaves as it ends',
-    { skip: unlessLinux || unlessInstalled('flock') },
+    { skip: unlessLinuxFor('record of who took a flock') || unlessInstalled('flock') },
     async (t) => {
       const path = lockPath(t);
       const script = `exec 9>"$0"; flock 9; trap 'sleep 600 & echo $!; exit' TERM; echo $$; read line`;
@@ -108,7 +108,7 @@ describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
     [
       'folder was renamed',
       (path) => renameSync(dirname(path), `${dirname(path)}.old`),
-      unlessLinux,
+      unlessLinuxFor("list of each descriptor's locks"),
     ],
   ]) {
     test(`ends a holder whose ${name}`, { skip }, async (t) => {

@@ -11,7 +11,7 @@ import { actor } from '../support/actors.mjs';
 import { PATIENT_JOB, wrapping } from '../support/command.mjs';
 import { lockPath } from '../support/files.mjs';
 import { holder, isFree } from '../support/locks.mjs';
-import { unlessInstalled, unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { unlessInstalled, unlessPosix } from '../support/skips.mjs';
 
 const FREE = { locked: false, shared: false, holders: [] };
 const labels = (holders) => holders.map(({ label }) => label).sort();
@@ -50,7 +50,7 @@ describe('inspect', { concurrency: 4 }, () => {
     assert.deepEqual(inspectSync(path), FREE);
   });
 
-  test('lists every reader, labelled or not', { skip: unlessLinux }, async (t) => {
+  test('lists every reader, labelled or not', { skip: unlessPosix }, async (t) => {
     const path = lockPath(t);
     const readers = await Promise.all(
       ['a', 'b', undefined].map((label) => holder(t, path, { shared: true, label })),
@@ -64,7 +64,7 @@ describe('inspect', { concurrency: 4 }, () => {
 
   test(
     'shows flock(1) by its pid, and not its waiters',
-    { skip: unlessLinux || unlessInstalled('flock') },
+    { skip: unlessPosix || unlessInstalled('flock') },
     async (t) => {
       const path = lockPath(t);
       const other = await wrapping(t, ['flock', '-s', path, ...PATIENT_JOB]);
@@ -81,7 +81,7 @@ describe('inspect', { concurrency: 4 }, () => {
 
   test(
     'sees the holder through a link, and after the file is deleted',
-    { skip: unlessLinux },
+    { skip: unlessPosix },
     async (t) => {
       const path = lockPath(t);
       await holder(t, path, { label: 'one' });
@@ -126,7 +126,7 @@ describe('inspect', { concurrency: 4 }, () => {
     await worker.kill();
   });
 
-  test("still answers while libuv's pool is full", { skip: unlessLinux }, async (t) => {
+  test("still answers while libuv's pool is full", { skip: unlessPosix }, async (t) => {
     const path = lockPath(t);
     writeFileSync(path, '');
     execFileSync('mkfifo', [`${path}.fifo`]);

@@ -10,7 +10,7 @@ import { lockPath, recordsOf } from '../support/files.mjs';
 import { asleepOn, kernelLocks } from '../support/kernel.mjs';
 import { holder, pendingLock } from '../support/locks.mjs';
 import { root } from '../support/paths.mjs';
-import { unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { unlessPosix, unlessProc, unlessRoot } from '../support/skips.mjs';
 
 const STORED = fs.readFileSync(join(root, 'test/fixtures/holder-record-v1.json'), 'utf8');
 const PUBLISHER = {
@@ -26,7 +26,7 @@ const abandonedAt = (path, options) =>
 
 test(
   "a call that is aborted as it is granted leaves a dead holder's record",
-  { skip: unlessLinux },
+  { skip: unlessProc },
   async (t) => {
     const path = lockPath(t);
     const other = await holder(t, path, { label: 'dead' });
@@ -282,7 +282,7 @@ describe("whatever has a record's name, the lock works and is named", { concurre
     [
       'a 5 GiB file',
       (record) => (fs.writeFileSync(record, '['), fs.truncateSync(record, 5 * 2 ** 30)),
-      unlessLinux,
+      unlessPosix,
     ],
     ['a directory', (record) => fs.mkdirSync(record)],
     ['a FIFO', (record) => execFileSync('mkfifo', [record]), unlessPosix],

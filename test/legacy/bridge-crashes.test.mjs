@@ -12,9 +12,9 @@ import { BRIDGE, canEnter, crashHolder, oldDirectory } from '../support/legacy.m
 import { holder } from '../support/locks.mjs';
 import { DROP_IN, root } from '../support/paths.mjs';
 import { deadPid } from '../support/processes.mjs';
-import { isWine, unlessInstalled, unlessLinux } from '../support/skips.mjs';
+import { isWine, unlessPosix, unlessStrace } from '../support/skips.mjs';
 
-const skip = unlessLinux || unlessInstalled('strace');
+const skip = unlessStrace;
 const TAKE_BRIDGE = `require(${JSON.stringify(root)}).lockSync(path, { legacyMkdir: true }).release()`;
 const TAKE_DROP_IN = `require(${JSON.stringify(DROP_IN)}).lockSync(path, { lockfilePath: path, realpath: false })()`;
 
@@ -127,7 +127,7 @@ test('a damaged side file neither fails the lock nor claims a directory', async 
   }
 });
 
-test('a side file of version 1 still names its directory', { skip: unlessLinux }, async (t) => {
+test('a side file of version 1 still names its directory', { skip: unlessPosix }, async (t) => {
   const stored = fs.readFileSync(join(root, 'test/fixtures/old/v1.kernlock'), 'utf8');
   const path = lockPath(t);
   oldDirectory(path, { pid: `${process.pid}\n` });

@@ -7,7 +7,7 @@ import { actor, outcome, reporting, reportOf } from '../support/actors.mjs';
 import { lockPath, opened } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
-import { unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { unlessLinuxFor, unlessPosix, unlessPrlimit, unlessRoot } from '../support/skips.mjs';
 import { thread } from '../support/threads.mjs';
 
 const blockFor = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
@@ -66,7 +66,7 @@ const withNoSignals = { through: ['prlimit', '--sigpending=0'] };
 
 test(
   'where no signal can be sent, a wait still ends on time and for good',
-  { skip: unlessLinux },
+  { skip: unlessLinuxFor('limit on queued signals') },
   async (t) => {
     const path = lockPath(t);
     const first = await holder(t, path);
@@ -94,19 +94,23 @@ test(
   },
 );
 
-test('where no signal can be sent, a wait is granted', { skip: unlessLinux }, async (t) => {
-  const held = lockSync(lockPath(t));
-  const body = ({ withLock }, { say }, path) =>
-    withLock(path, () => 'ran', { onWait: () => say() });
-  const other = actor(t, reporting(body), [held.path], withNoSignals);
-  await other.line();
-  held.release();
-  assert.equal(await reportOf(other), 'ran');
-});
+test(
+  'where no signal can be sent, a wait is granted',
+  { skip: unlessLinuxFor('limit on queued signals') },
+  async (t) => {
+    const held = lockSync(lockPath(t));
+    const body = ({ withLock }, { say }, path) =>
+      withLock(path, () => 'ran', { onWait: () => say() });
+    const other = actor(t, reporting(body), [held.path], withNoSignals);
+    await other.line();
+    held.release();
+    assert.equal(await reportOf(other), 'ran');
+  },
+);
 
 test(
   'at the thread limit, a free lock on a local disk is granted',
-  { skip: unlessLinux || unlessRoot },
+  { skip: unlessPrlimit || unlessRoot },
   async (t) => {
     const path = lockPath(t);
     const body = async ({ withLock, flockSync, inspect }, { require }, path) => {

@@ -8,7 +8,7 @@ import { outcome } from '../support/actors.mjs';
 import { never } from '../support/callbacks.mjs';
 import { lockPath } from '../support/files.mjs';
 import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
-import { unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { unlessPosix } from '../support/skips.mjs';
 import { thread } from '../support/threads.mjs';
 
 function linked(link) {
@@ -82,7 +82,7 @@ for (const [spelling, spell, skip] of [
 
 test(
   'a nested call is EDEADLK after the body has deleted the file',
-  { skip: unlessLinux },
+  { skip: unlessPosix },
   async (t) => {
     const path = lockPath(t);
     withLockSync(path, () => {
@@ -100,7 +100,7 @@ test(
 
 test(
   'a sync call for a deleted link in the middle of a held chain is EDEADLK',
-  { skip: unlessLinux },
+  { skip: unlessPosix },
   async (t) => {
     const body = ({ lockSync }, { require }, path) => {
       const fs = require('node:fs');

@@ -3,12 +3,14 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import {
   existsSync,
+  fstatSync,
   readdirSync,
   readFileSync,
-  readlinkSync,
+  statSync,
   utimesSync,
   writeFileSync,
 } from 'node:fs';
+import { dirname } from 'node:path';
 import { test } from 'node:test';
 import { lock, lockSync, tryLock, withLock } from 'kernlock';
 import { actor, outcome } from '../support/actors.mjs';
@@ -17,7 +19,7 @@ import { lockPath } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere, pendingLock, waiter } from '../support/locks.mjs';
 import { start } from '../support/processes.mjs';
-import { unlessInstalled, unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { unlessInstalled, unlessPosix } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
 const withFlock = { skip: unlessInstalled('flock') };
@@ -164,22 +166,18 @@ test('a child that outlives a killed holder does not keep the lock', posix, asyn
   lockSync(path, 0).release();
 });
 
-test(
-  'a release frees the lock while another task is spawning',
-  { skip: unlessLinux },
-  async (t) => {
-    const path = lockPath(t);
-    await withLock(path, () => {
-      // Between fork and exec a child has every descriptor. This one stays in that state.
-      const isTheLocks = (fd) =>
-        existsSync(`/proc/self/fd/${fd}`) && path.startsWith(readlinkSync(`/proc/self/fd/${fd}`));
-      const inherited = readdirSync('/proc/self/fd').filter(isTheLocks).map(Number);
-      assert.ok(inherited.length >= 2);
-      start(t, 'cat', [], { stdio: ['pipe', 'pipe', 'inherit', ...inherited] });
-    });
-    assert.equal(await isFreeElsewhere(t, path), true);
-  },
-);
+test('a release frees the lock while another task is spawning', posix, async (t) => {
+  const path = lockPath(t);
+  await withLock(path, () => {
+    // Between fork and exec a child has every descriptor. This one stays in that state.
+    const inodes = [path, dirname(path)].map((each) => statSync(each).ino);
+    const isTheLocks = (fd) => existsSync(`/dev/fd/${fd}`) && inodes.includes(fstatSync(fd).ino);
+    const inherited = readdirSync('/dev/fd').map(Number).filter(isTheLocks);
+    assert.ok(inherited.length >= 2);
+    start(t, 'cat', [], { stdio: ['pipe', 'pipe', 'inherit', ...inherited] });
+  });
+  assert.equal(await isFreeElsewhere(t, path), true);
+});
 
 test('flock(1) is kept out by a holder, and shares with a reader', withFlock, async (t) => {
   const path = lockPath(t);

@@ -9,7 +9,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { actor, outcome } from '../support/actors.mjs';
 import { lockPath } from '../support/files.mjs';
-import { unlessInstalled, unlessLinux } from '../support/skips.mjs';
+import { unlessInstalled, unlessLinuxFor } from '../support/skips.mjs';
 
 /** Linux lets no process of the batch class take the processor from another by waking up. */
 const WITHOUT_PREEMPTING = ['chrt', '-b', '0'];
@@ -20,7 +20,7 @@ function onOneProcessor() {
 }
 
 const unlessScheduled =
-  unlessLinux ||
+  unlessLinuxFor('batch scheduling') ||
   (spawnSync('env', [...onOneProcessor(), ...WITHOUT_PREEMPTING, 'true']).status !== 0 &&
     'needs taskset and chrt');
 const asHog = { through: unlessScheduled ? [] : onOneProcessor() };

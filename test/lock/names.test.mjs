@@ -8,12 +8,11 @@ import { lock, lockSync, tryLock, withLock, withLockSync } from 'kernlock';
 import { actor, outcome, reporting, reportOf } from '../support/actors.mjs';
 import { times } from '../support/callbacks.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
-import { asleepOn, kernelLocks } from '../support/kernel.mjs';
-import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
-import { unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { asleepOn, hasProc, kernelLocks } from '../support/kernel.mjs';
+import { flockOn, holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
+import { unlessPosix, unlessProc } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
-const linux = { skip: unlessLinux };
 
 const CHANGES = {
   deleted: (path) => fs.unlinkSync(path),
@@ -30,7 +29,7 @@ const CHANGES = {
 };
 
 for (const [changed, change] of Object.entries(CHANGES)) {
-  test(`a lock file that is ${changed} admits no second holder`, linux, async (t) => {
+  test(`a lock file that is ${changed} admits no second holder`, posix, async (t) => {
     const path = lockPath(t);
     const other = await holder(t, path);
     change(path);
@@ -42,7 +41,7 @@ for (const [changed, change] of Object.entries(CHANGES)) {
     await (await granted).release();
   });
 
-  test(`a waiter for a file that is ${changed} ends up with the new one`, linux, async (t) => {
+  test(`a waiter for a file that is ${changed} ends up with the new one`, posix, async (t) => {
     const path = lockPath(t);
     const other = await holder(t, path);
     const { granted } = await pendingLock(path);
@@ -50,7 +49,7 @@ for (const [changed, change] of Object.entries(CHANGES)) {
     change(path);
     await other.release();
     const held = await granted;
-    assert.match(kernelLocks(path).join(), /FLOCK +ADVISORY +WRITE/);
+    assert.equal(flockOn(path), 'exclusive');
     await held.release();
   });
 }
@@ -61,7 +60,7 @@ const loopOn = (path) => times(20, () => lockSync(path).release());
 for (const relinked of ['link', 'old']) {
   test(
     `a loop guards its file's new name once ${relinked} is made to point there`,
-    linux,
+    posix,
     async (t) => {
       const folder = scratch(t);
       const [link, old, renamed] = ['link', 'old', 'renamed'].map((name) => join(folder, name));
@@ -78,7 +77,7 @@ for (const relinked of ['link', 'old']) {
   );
 }
 
-test('a loop guards its name once the folder can be read', linux, async (t) => {
+test('a loop guards its name once the folder can be read', posix, async (t) => {
   const path = lockPath(t);
   fs.chmodSync(dirname(path), 0o333);
   const body = ({ lockSync }, { say, heard, require }, path) => {
@@ -97,7 +96,7 @@ test('a loop guards its name once the folder can be read', linux, async (t) => {
   assert.equal(await tryLock(path), null);
 });
 
-test('no update is lost when 8 processes save the locked file by rename', linux, async (t) => {
+test('no update is lost when 8 processes save the locked file by rename', posix, async (t) => {
   const path = join(scratch(t), 'state.json');
   const body = async ({ withLock }, { require }, path) => {
     const { readFile, rename, writeFile } = require('node:fs/promises');
@@ -117,7 +116,7 @@ test('no update is lost when 8 processes save the locked file by rename', linux,
 
 test(
   'every name in a chain of symlinks stays locked when the target is deleted',
-  linux,
+  posix,
   async (t) => {
     const [target, middle, link] = times(3, () => lockPath(t));
     fs.writeFileSync(target, '');
@@ -133,7 +132,7 @@ test(
   },
 );
 
-test('no writer enters when one of two readers leaves after a deletion', linux, async (t) => {
+test('no writer enters when one of two readers leaves after a deletion', posix, async (t) => {
   const path = lockPath(t);
   const readers = await Promise.all(times(2, () => holder(t, path, { shared: true })));
   fs.unlinkSync(path);
@@ -145,14 +144,14 @@ test('no writer enters when one of two readers leaves after a deletion', linux, 
 
 test(
   'readers of one process from before and after a deletion each keep writers out',
-  linux,
+  posix,
   async (t) => {
     for (const leaver of [0, 1]) {
       const path = lockPath(t);
       const readers = [await lock(path, { shared: true })];
       fs.unlinkSync(path);
       readers.push(await lock(path, { shared: true }));
-      assert.match(kernelLocks(path).join(), /FLOCK +ADVISORY +READ/);
+      assert.equal(flockOn(path), 'shared');
       await readers[leaver].release();
       assert.equal(await isFreeElsewhere(t, path), false);
       await readers[1 - leaver].release();
@@ -160,7 +159,7 @@ test(
   },
 );
 
-test("releasing one lock leaves its neighbour's name guarded", linux, async (t) => {
+test("releasing one lock leaves its neighbour's name guarded", posix, async (t) => {
   const path = lockPath(t);
   await withLock(path, async () => {
     for (let round = 0; round < 20; round++) withLockSync(`${path}.${round % 2}`, () => {}, 0);
@@ -273,7 +272,7 @@ function nestedLockPath(t) {
   return join(folder, 'job.lock');
 }
 
-test('a waiter whose folder is replaced ends up with the file in the new one', linux, async (t) => {
+test('a waiter whose folder is replaced ends up with the file in the new one', posix, async (t) => {
   const path = nestedLockPath(t);
   const first = await holder(t, path);
   const { granted } = await pendingLock(path);
@@ -281,7 +280,7 @@ test('a waiter whose folder is replaced ends up with the file in the new one', l
   replaceFolder(path);
   await first.release();
   const held = await granted;
-  assert.match(kernelLocks(path).join(), /FLOCK/);
+  assert.equal(flockOn(path), 'exclusive');
   await held.release();
 });
 
@@ -291,15 +290,15 @@ for (const [changed, change] of [
 ]) {
   test(
     `a loop of locks notices that its ${changed} was replaced between two of them`,
-    linux,
+    posix,
     async (t) => {
       const path = nestedLockPath(t);
       await turn();
       for (let round = 0; round < 20; round++) withLockSync(path, () => {});
       change(path);
       withLockSync(path, () => {
-        assert.match(kernelLocks(path).join(), /FLOCK/);
-        assert.match(kernelLocks(dirname(path)).join(), /OFDLCK/);
+        assert.equal(flockOn(path), 'exclusive');
+        if (hasProc) assert.match(kernelLocks(dirname(path)).join(), /OFDLCK/);
       });
     },
   );
@@ -313,25 +312,29 @@ for (const [name, offset] of [
   ['job.lock', 2453899967805485112n],
   ['замок.lock', 3931055521908138912n],
 ]) {
-  test(`the guard of ${name} is at byte ${offset} of its folder`, linux, async (t) => {
-    const folder = scratch(t);
-    const path = join(folder, name);
-    const guards = () =>
-      kernelLocks(folder)
-        .map((line) => line.replace(/^.*(OFDLCK).*(READ).*:\d+ /, '$1 $2 '))
-        .filter((line) => BigInt(line.split(' ')[2]) < 2n ** 62n);
-    const byte = (index) => `OFDLCK READ ${offset + index} ${offset + index}`;
-    // /proc/locks is read in pieces, so other programs' locks can shift a line into a second one.
-    const assertGuards = (...bytes) =>
-      assert.deepEqual(new Set(guards()), new Set(bytes.map(byte)));
-    await withLock(path, () => assertGuards(0n));
-    await withLock(path, () => assertGuards(1n), { shared: true });
-    assertGuards();
-    const other = await holder(t, path);
-    const { granted } = await pendingLock(path);
-    await asleepOn(path);
-    assertGuards(0n, 2n);
-    await other.release();
-    await (await granted).release();
-  });
+  test(
+    `the guard of ${name} is at byte ${offset} of its folder`,
+    { skip: unlessProc },
+    async (t) => {
+      const folder = scratch(t);
+      const path = join(folder, name);
+      const guards = () =>
+        kernelLocks(folder)
+          .map((line) => line.replace(/^.*(OFDLCK).*(READ).*:\d+ /, '$1 $2 '))
+          .filter((line) => BigInt(line.split(' ')[2]) < 2n ** 62n);
+      const byte = (index) => `OFDLCK READ ${offset + index} ${offset + index}`;
+      // /proc/locks is read in pieces, so other programs' locks can shift a line into a second one.
+      const assertGuards = (...bytes) =>
+        assert.deepEqual(new Set(guards()), new Set(bytes.map(byte)));
+      await withLock(path, () => assertGuards(0n));
+      await withLock(path, () => assertGuards(1n), { shared: true });
+      assertGuards();
+      const other = await holder(t, path);
+      const { granted } = await pendingLock(path);
+      await asleepOn(path);
+      assertGuards(0n, 2n);
+      await other.release();
+      await (await granted).release();
+    },
+  );
 }

@@ -12,7 +12,7 @@ import { kernelLocks } from '../support/kernel.mjs';
 import { holder, isFree, pendingLock } from '../support/locks.mjs';
 import { command, root } from '../support/paths.mjs';
 import { start } from '../support/processes.mjs';
-import { unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { unlessLinuxFor, unlessPosix, unlessProc, unlessRoot } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
 const make = (folder, mode = 0o755) => (fs.mkdirSync(folder), fs.chmodSync(folder, mode), folder);
@@ -213,7 +213,7 @@ async function markAllAs(t, user, folders) {
   return Number(await actor(t, body, [user, folders, taken]).line());
 }
 
-const withSecondUser = { skip: unlessLinux || unlessRoot };
+const withSecondUser = { skip: unlessProc || unlessRoot };
 
 for (const [who, modes, isFreeAfter] of [
   ["can't reach the folder can't block", [0o755, 0o700, 0o755], true],
@@ -233,22 +233,18 @@ for (const [who, modes, isFreeAfter] of [
   });
 }
 
-test(
-  "a closed folder's lock leaves no mark above that folder",
-  { skip: unlessLinux },
-  async (t) => {
-    const { path } = site(t);
-    await withLock(path, () => {
-      const marked = fs
-        .readdirSync('/proc/self/fd')
-        .filter((fd) => fs.existsSync(`/proc/self/fdinfo/${fd}`))
-        .filter((fd) => fs.readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8').includes('OFDLCK'))
-        .map((fd) => fs.readlinkSync(`/proc/self/fd/${fd}`));
-      const top = path.slice(0, path.indexOf('/app/'));
-      assert.deepEqual(marked.toSorted(), [top, join(top, 'app/r1/cache')]);
-    });
-  },
-);
+test("a closed folder's lock leaves no mark above that folder", { skip: unlessProc }, async (t) => {
+  const { path } = site(t);
+  await withLock(path, () => {
+    const marked = fs
+      .readdirSync('/proc/self/fd')
+      .filter((fd) => fs.existsSync(`/proc/self/fdinfo/${fd}`))
+      .filter((fd) => fs.readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8').includes('OFDLCK'))
+      .map((fd) => fs.readlinkSync(`/proc/self/fd/${fd}`));
+    const top = path.slice(0, path.indexOf('/app/'));
+    assert.deepEqual(marked.toSorted(), [top, join(top, 'app/r1/cache')]);
+  });
+});
 
 test('two users hold one path across a deploy', withSecondUser, async (t) => {
   const { app, path } = site(t);
@@ -266,7 +262,7 @@ test('two users hold one path across a deploy', withSecondUser, async (t) => {
 
 const withNamespaces = {
   skip:
-    unlessLinux ||
+    unlessLinuxFor('mount namespaces') ||
     (spawnSync('unshare', ['-m', 'true']).status !== 0 && "can't make a mount namespace"),
 };
 
@@ -307,7 +303,7 @@ test('namespaces that share a volume hold one path across a deploy', withNamespa
 
 test(
   'a path through /proc/self is a lock of its own in each process',
-  { skip: unlessLinux },
+  { skip: unlessLinuxFor('/proc/self') },
   async (t) => {
     const [one, other] = [scratch(t), scratch(t)];
     const body = async ({ tryLockSync }, { say, heard }) => {
@@ -321,16 +317,15 @@ test(
 );
 
 // Versions of kernlock exclude each other only while this stays. It follows docs/formats.md.
-test('the mark of a path is where the format says', { skip: unlessLinux }, (t) => {
+test('the mark of a path is where the format says', { skip: unlessProc }, (t) => {
   const top = scratch(t);
   const low = (number) => BigInt.asUintN(64, number);
   let hash = 0xcbf29ce484222325n;
   for (const byte of Buffer.from('cache/k.lock'))
     hash = low((hash ^ BigInt(byte)) * 0x100000001b3n);
   const block = 2n ** 62n + (low((hash ^ (hash >> 32n)) * 0x9e3779b97f4a7c15n) >> 17n) * 16384n;
-  const rootMount = /^(\d+) \d+ \S+ \S+ \/ /m.exec(
-    fs.readFileSync('/proc/self/mountinfo', 'utf8'),
-  )[1];
+  const mounts = fs.readFileSync('/proc/self/mountinfo', 'utf8');
+  const rootMount = process.platform === 'linux' ? /^(\d+) \d+ \S+ \S+ \/ /m.exec(mounts)[1] : 0;
   const path = join(make(join(top, 'cache')), 'k.lock');
   for (const shared of [false, true]) {
     const byte = block + (shared ? 8192n : 0n) + (BigInt(rootMount) % 4096n) * 2n;

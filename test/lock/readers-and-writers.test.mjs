@@ -1,6 +1,6 @@
 // Writers get a turn among readers, and readers among writers.
 import assert from 'node:assert/strict';
-import { linkSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { linkSync, symlinkSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { lock, lockSync, tryLock, withLock, withLockSync } from 'kernlock';
 import { actor } from '../support/actors.mjs';
@@ -8,6 +8,7 @@ import { times } from '../support/callbacks.mjs';
 import { lockPath } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
 import { holder, pendingLock, waiter } from '../support/locks.mjs';
+import { stateOf } from '../support/processes.mjs';
 import { unlessPosix } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
@@ -95,7 +96,7 @@ test('readers do not stand back for a writer that is stopped', posix, async (t) 
   const path = lockPath(t);
   const { writer } = await writerBehindReader(t, path);
   writer.child.kill('SIGSTOP');
-  await until(() => /State:\s+T/.test(readFileSync(`/proc/${writer.pid}/status`, 'utf8')));
+  await until(() => stateOf(writer.pid) === 'T');
   const onWait = () => assert.fail('it stood back');
   for (let round = 0; round < 50; round++) await withLock(path, () => {}, { ...shared, onWait });
 });

@@ -7,19 +7,19 @@ import { actor, outcome, outcomeWithDescriptors, reporting, reportOf } from '../
 import { lockPath, scratch } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
 import { isFreeElsewhere } from '../support/locks.mjs';
-import { unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { unlessPosix, unlessProc } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
-const linux = { skip: unlessLinux };
+const withProc = { skip: unlessProc };
 
 function unlessDescriptors(count) {
-  const isShort = () => Number(execSync('ulimit -Hn', { encoding: 'utf8' })) < count;
-  return unlessLinux || (isShort() && `needs a hard limit of ${count} descriptors`);
+  const isShort = () => Number(execSync('ulimit -n', { encoding: 'utf8' })) < count;
+  return unlessPosix || (isShort() && `needs a limit of ${count} descriptors`);
 }
 
 test(
   '1,000 waits take under 100 MB, and leave fs responsive',
-  { skip: unlessDescriptors(2100) },
+  { skip: unlessProc || unlessDescriptors(2100) },
   async (t) => {
     const folder = scratch(t);
     const holdAll = ({ lockSync }, { say, heard }, folder) => {
@@ -111,7 +111,7 @@ for (const [work, lanes, step] of [
      await withLock(busy, () => {}, { signal: controller.signal }).catch(() => {})`,
   ],
 ]) {
-  test(`100,000 ${work} leave no descriptor, thread or memory behind`, linux, async (t) => {
+  test(`100,000 ${work} leave no descriptor, thread or memory behind`, withProc, async (t) => {
     const body = `async ({ flockSync, tryLock, withLock }, { require }, folder, lanes) => {
       const fs = require('node:fs');
       const delay = require('node:timers/promises').setTimeout;
@@ -135,7 +135,7 @@ for (const [work, lanes, step] of [
   });
 }
 
-test("the addon's threads end when they are idle", linux, async (t) => {
+test("the addon's threads end when they are idle", withProc, async (t) => {
   const body = async ({ withLock }, { require }, path) => {
     const threads = () => require('node:fs').readdirSync('/proc/self/task').length;
     const before = threads();

@@ -11,14 +11,13 @@ import { lock, lockSync, tryLock, withLock, withLockSync } from 'kernlock';
 import { actor, outcome, reporting, reportOf } from '../support/actors.mjs';
 import { never, times } from '../support/callbacks.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
-import { asleepOn, kernelLocks } from '../support/kernel.mjs';
+import { asleepOn, hasProc, kernelLocks } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere, pendingLock, waiter } from '../support/locks.mjs';
-import { unlessLinux, unlessPosix } from '../support/skips.mjs';
+import { unlessPosix, unlessProc } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 import { thread } from '../support/threads.mjs';
 
 const posix = { skip: unlessPosix };
-const linux = { skip: unlessLinux };
 
 for (const call of [withLock, withLockSync]) {
   const name = call === withLock ? 'an async' : 'a sync';
@@ -30,12 +29,12 @@ for (const call of [withLock, withLockSync]) {
     const startedAt = performance.now();
     await assert.rejects(async () => call(path, never, 80.5), { code: 'ELOCKED' });
     assert.ok(performance.now() - startedAt >= 80.5);
-    if (!unlessLinux) assert.doesNotMatch(kernelLocks(path).join(), /->/);
+    if (hasProc) assert.doesNotMatch(kernelLocks(path).join(), /->/);
     await other.release();
     assert.equal(await isFreeElsewhere(t, path), true);
   });
 
-  test(`${name} wait sleeps in the kernel without waking`, linux, async (t) => {
+  test(`${name} wait sleeps in the kernel without waking`, { skip: unlessProc }, async (t) => {
     const path = lockPath(t);
     const first = await holder(t, path);
     const body = `(kernlock, _, path) => kernlock.${callName}(path, () => 'ran')`;
@@ -245,9 +244,9 @@ test('a waiter that was paused gets the lock, and blocks nobody meanwhile', posi
   const paused = await waiter(t, path);
   await asleepOn(path);
   paused.child.kill('SIGSTOP');
-  if (!unlessLinux) await until(() => !kernelLocks(path).some((line) => line.includes('->')));
+  if (hasProc) await until(() => !kernelLocks(path).some((line) => line.includes('->')));
   await held.release();
-  if (!unlessLinux) for (let round = 0; round < 500; round++) await withLock(path, () => {}, 0);
+  if (hasProc) for (let round = 0; round < 500; round++) await withLock(path, () => {}, 0);
   paused.child.kill('SIGCONT');
   assert.equal(await paused.line(), 'held');
 });

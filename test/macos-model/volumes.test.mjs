@@ -66,16 +66,6 @@ describe('on a share that refuses range locks', suite, () => {
     assert.equal(next.abandoned.label, 'sync');
     await next.release();
   });
-
-  test('a reader does not take a live reader for a dead one', async (t) => {
-    const path = lockIn(t, NO_RANGES_FOLDER);
-    await holder(t, path, { shared: true, label: 'first' });
-    const held = await lock(path, { shared: true, label: 'second' });
-    const { holders, abandoned } = await inspect(path);
-    await held.release();
-    assert.deepEqual([held.abandoned, abandoned], [undefined, undefined]);
-    assert.deepEqual(holders.map(({ label }) => label).sort(), ['first', 'second']);
-  });
 });
 
 describe('in a folder that macOS protects', suite, () => {

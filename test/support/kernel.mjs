@@ -1,7 +1,10 @@
 // What Linux's table of locks says about a file.
-import { readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { until } from './until.mjs';
+
+/** True on Linux, and so on the macOS model. Wine shows Linux's files on a drive. */
+export const hasProc = process.platform !== 'win32' && existsSync('/proc/locks');
 
 /** The lines of /proc/locks about a file. One that has `->` is a wait. */
 export function kernelLocks(path) {
@@ -12,6 +15,6 @@ export function kernelLocks(path) {
 
 /** Resolves when that many threads sleep in the kernel for the file. Only Linux can tell. */
 export function asleepOn(path, count = 1) {
-  if (process.platform !== 'linux') return delay(100);
+  if (!hasProc) return delay(100);
   return until(() => kernelLocks(path).filter((line) => line.includes('->')).length >= count);
 }

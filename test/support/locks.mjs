@@ -1,6 +1,7 @@
 // Holders, waiters and tries, here and in other processes.
 import assert from 'node:assert/strict';
-import { lock, tryLock } from 'kernlock';
+import { closeSync, openSync } from 'node:fs';
+import { flockSync, lock, tryLock } from 'kernlock';
 import { actor, outcome } from './actors.mjs';
 
 /** Another process that has the lock when this resolves, and keeps it until `release()`. */
@@ -55,6 +56,25 @@ export async function isFree(path, options) {
   const held = await tryLock(path, options);
   await held?.release();
   return held !== null;
+}
+
+/** The flock on the file that is at `path` now, whatever the guards say. */
+export function flockOn(path) {
+  const fd = openSync(path);
+  const isRefused = (mode) => {
+    try {
+      flockSync(fd, mode, 0);
+      return false;
+    } catch (error) {
+      assert.equal(error.code, 'ELOCKED');
+      return true;
+    }
+  };
+  try {
+    return isRefused('shared') ? 'exclusive' : isRefused('exclusive') ? 'shared' : 'none';
+  } finally {
+    closeSync(fd);
+  }
 }
 
 /** Whether a new process gets the lock at its first try. */

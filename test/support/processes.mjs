@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { afterTest } from './clean-up.mjs';
+import { hasProc } from './kernel.mjs';
 
 /**
  * Starts a program that is killed after the test. `line()` gives its next line of output, `say()`
@@ -63,17 +64,23 @@ export async function nextPid(t, running) {
   return pid;
 }
 
-/** False for a zombie too, which a container's first process may never reap. */
-export function isRunning(pid) {
-  if (process.platform !== 'linux') {
-    const state = spawnSync('ps', ['-o', 'stat=', '-p', pid], { encoding: 'utf8' }).stdout;
-    return /^\s*[^Z\s]/.test(state);
+/** The letter that ps shows for a process, or '' if there is none. */
+export function stateOf(pid) {
+  if (!hasProc) {
+    const { stdout } = spawnSync('ps', ['-o', 'stat=', '-p', pid], { encoding: 'utf8' });
+    return String(stdout).trim().charAt(0);
   }
   try {
-    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+    return /^.*\) (.)/s.exec(readFileSync(`/proc/${pid}/stat`, 'utf8'))[1];
   } catch {
-    return false;
+    return '';
   }
 }
+
+/** False for a zombie too, which a container's first process may never reap. */
+export const isRunning = (pid) => !['', 'Z', 'X'].includes(stateOf(pid));
+
+/** Runs the words that follow in a new session, as setsid(1) does, which macOS lacks. */
+export const SETSID = ['perl', '-MPOSIX', '-e', 'setsid; exec @ARGV'];
 
 export const deadPid = () => spawnSync(process.execPath, ['--version']).pid;

@@ -8,7 +8,7 @@ import { lock, LockError, lockSync, tryLock, withLock, withLockSync } from 'kern
 import { outcome } from '../support/actors.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
 import { holder, isFreeElsewhere } from '../support/locks.mjs';
-import { unlessLinux, unlessPosix, unlessRoot } from '../support/skips.mjs';
+import { unlessLinuxFor, unlessPosix, unlessProc, unlessRoot } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
 const asRoot = { skip: unlessRoot };
@@ -102,13 +102,17 @@ test(
   },
 );
 
-test('names that a volume keeps apart are separate locks', { skip: unlessLinux }, async (t) => {
-  const folder = scratch(t);
-  const held = ['job', 'JOB', 'Job', '\u00e9', 'e\u0301'].map((name) =>
-    lockSync(join(folder, name), 0),
-  );
-  for (const each of held) each.release();
-});
+test(
+  'names that a volume keeps apart are separate locks',
+  { skip: unlessProc && "needs Linux's file names, which are not folded" },
+  async (t) => {
+    const folder = scratch(t);
+    const held = ['job', 'JOB', 'Job', '\u00e9', 'e\u0301'].map((name) =>
+      lockSync(join(folder, name), 0),
+    );
+    for (const each of held) each.release();
+  },
+);
 
 test('a dangling symlink is a clear error, and its target is not created', posix, async (t) => {
   const path = lockPath(t);
@@ -157,11 +161,15 @@ test("an error message can't be split or steered by the path", posix, async (t) 
   await assertFails(`${scratch(t)}/a\n\u001b[2J/b`, 'ENOENT', /^\P{Cc}*$/u);
 });
 
-test('a FIFO with no other end locks without blocking', { skip: unlessLinux }, async (t) => {
-  const path = lockPath(t);
-  execFileSync('mkfifo', [path]);
-  await assertExcludes(t, path);
-});
+test(
+  'a FIFO with no other end locks without blocking',
+  { skip: unlessLinuxFor('flock on a FIFO') },
+  async (t) => {
+    const path = lockPath(t);
+    execFileSync('mkfifo', [path]);
+    await assertExcludes(t, path);
+  },
+);
 
 test(
   'a missing file in a folder that is not writable is EACCES, naming the path',
@@ -207,14 +215,10 @@ test("another user's file of mode 0644 locks in a sticky folder", asRoot, async 
   assert.equal(await tryUnprivileged(t, path), 'held');
 });
 
-test(
-  "another user can't enter after the file is deleted",
-  { skip: unlessLinux || asRoot.skip },
-  async (t) => {
-    const path = lockPath(t);
-    fs.chmodSync(dirname(path), 0o1777);
-    await holder(t, path);
-    fs.unlinkSync(path);
-    assert.equal(await tryUnprivileged(t, path), 'busy');
-  },
-);
+test("another user can't enter after the file is deleted", asRoot, async (t) => {
+  const path = lockPath(t);
+  fs.chmodSync(dirname(path), 0o1777);
+  await holder(t, path);
+  fs.unlinkSync(path);
+  assert.equal(await tryUnprivileged(t, path), 'busy');
+});

@@ -11,7 +11,7 @@ import { times } from '../support/callbacks.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
 import { holder } from '../support/locks.mjs';
 import { root } from '../support/paths.mjs';
-import { unlessLinux } from '../support/skips.mjs';
+import { unlessProc } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
 test('a jump of the clock neither ends nor stretches a wait', async (t) => {
@@ -63,7 +63,7 @@ test('a timeout runs on real time under fake timers', async (t) => {
 for (const call of ['lock', 'flock'])
   test(
     `a waiter in ${call} that is paused past its deadline gets a lock that has become free`,
-    { skip: unlessLinux },
+    { skip: unlessProc },
     async (t) => {
       const body = ({ lock, flock }, { require }, path, call) => {
         setTimeout(() => {

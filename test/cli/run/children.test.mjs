@@ -1,52 +1,49 @@
 // kernlock run: what the job inherits, what it leaves behind, and runs inside runs.
 import assert from 'node:assert/strict';
-import { existsSync, rmSync, symlinkSync } from 'node:fs';
+import { rmSync, symlinkSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { inspect, lock } from 'kernlock';
 import { cli, KERNLOCK, logLines, runningJob, wrapping } from '../../support/command.mjs';
 import { lockPath } from '../../support/files.mjs';
 import { isFree } from '../../support/locks.mjs';
 import { root } from '../../support/paths.mjs';
-import { isRunning, nextPid } from '../../support/processes.mjs';
-import { unlessInstalled, unlessLinux, unlessPosix } from '../../support/skips.mjs';
+import { isRunning, nextPid, SETSID, stateOf } from '../../support/processes.mjs';
+import { unlessPosix } from '../../support/skips.mjs';
 import { until } from '../../support/until.mjs';
 
 const suite = { skip: unlessPosix, concurrency: 4 };
+const setsid = SETSID.map((word) => `'${word}'`).join(' ');
 const shell = (script, ...args) => ['sh', '-c', script, 'sh', ...args];
 
 /** A job that leaves a "browser" in a session of its own, with no parent. It says both pids. */
 const leavingBrowser = (onTerm) =>
   shell(
-    `echo $$; (setsid sh -c 'trap "${onTerm}" TERM; echo $$; while :; do sleep 0.05; done' &); read line; exit 5`,
+    `echo $$; (${setsid} sh -c 'trap "${onTerm}" TERM; echo $$; while :; do sleep 0.05; done' &); read line; exit 5`,
   );
 
 describe('the job inherits the lock', suite, () => {
-  test(
-    'killing the wrapper and deleting the file admits nobody until the job ends',
-    { skip: unlessLinux },
-    async (t) => {
-      const path = lockPath(t);
-      const wrapper = await runningJob(
-        t,
-        ['--label', 'orphan', path],
-        shell('echo $$; exec sleep 60'),
-      );
-      await until(async () => (await inspect(path)).holders[0].pid === wrapper.job);
-      await wrapper.kill();
-      assert.equal(await isFree(path), false);
-      rmSync(path);
-      assert.equal(await isFree(path), false);
-      const { holders, abandoned } = await inspect(path);
-      assert.deepEqual([holders.map(({ pid }) => pid), abandoned], [[wrapper.job], undefined]);
+  test('killing the wrapper and deleting the file admits nobody until the job ends', async (t) => {
+    const path = lockPath(t);
+    const wrapper = await runningJob(
+      t,
+      ['--label', 'orphan', path],
+      shell('echo $$; exec sleep 60'),
+    );
+    await until(async () => (await inspect(path)).holders[0].pid === wrapper.job);
+    await wrapper.kill();
+    assert.equal(await isFree(path), false);
+    rmSync(path);
+    assert.equal(await isFree(path), false);
+    const { holders, abandoned } = await inspect(path);
+    assert.deepEqual([holders.map(({ pid }) => pid), abandoned], [[wrapper.job], undefined]);
 
-      const next = await lock(path, {
-        label: 'next',
-        onWait: () => process.kill(wrapper.job, 'SIGKILL'),
-      });
-      assert.equal(next.abandoned.label, 'orphan');
-      await next.release();
-    },
-  );
+    const next = await lock(path, {
+      label: 'next',
+      onWait: () => process.kill(wrapper.job, 'SIGKILL'),
+    });
+    assert.equal(next.abandoned.label, 'orphan');
+    await next.release();
+  });
 
   test("a script's own use of descriptors 3 to 9 does not drop it", async (t) => {
     const path = lockPath(t);
@@ -66,7 +63,7 @@ describe('the job inherits the lock', suite, () => {
   });
 });
 
-describe('--kill-leftovers', { ...suite, skip: unlessInstalled('setsid') }, () => {
+describe('--kill-leftovers', suite, () => {
   test("lets a filter finish the job's output", async (t) => {
     const path = lockPath(t);
     const job = shell('seq 50 | (sleep 0.3; cat) &');
@@ -146,7 +143,7 @@ describe('--kill-leftovers', { ...suite, skip: unlessInstalled('setsid') }, () =
       shell('(sleep 60 & echo $!); read line'),
     );
     process.kill(wrapper.job, 'SIGKILL');
-    await until(() => !existsSync(`/proc/${wrapper.job}`));
+    await until(() => stateOf(wrapper.job) === '');
   });
 });
 
@@ -167,8 +164,8 @@ describe('--max-runtime', suite, () => {
     assert.equal(logLines(`${path}.log`)[0].status, 'timed_out');
   });
 
-  test('kills a job and a browser that ignore TERM', { skip: unlessLinux }, async (t) => {
-    const job = shell('trap "" TERM; (setsid sleep 600 &); sleep 600');
+  test('kills a job and a browser that ignore TERM', async (t) => {
+    const job = shell(`trap "" TERM; (${setsid} sleep 600 &); sleep 600`);
     const options = ['--max-runtime', '200ms', '--kill-after', '50ms'];
     assert.equal((await cli(['run', ...options, lockPath(t), '--', ...job])).code, 124);
   });
@@ -213,17 +210,13 @@ describe('a job that asks for the lock of its own wrapper', suite, () => {
     });
   }
 
-  test(
-    'gets it from the library, through a second wrapper, after deleting the file',
-    { skip: unlessLinux },
-    async (t) => {
-      const path = lockPath(t);
-      const script = `fs.rmSync(process.argv[1]);
+  test('gets it from the library, through a second wrapper, after deleting the file', async (t) => {
+    const path = lockPath(t);
+    const script = `fs.rmSync(process.argv[1]);
       require('kernlock').tryLock(process.argv[1]).catch((error) => console.log(error.code))`;
-      const job = inner(`${path}2`, '--', process.execPath, '-e', script, path);
-      assert.equal((await cli(['run', path, '--', ...job], { cwd: root })).stdout, 'EDEADLK\n');
-    },
-  );
+    const job = inner(`${path}2`, '--', process.execPath, '-e', script, path);
+    assert.equal((await cli(['run', path, '--', ...job], { cwd: root })).stdout, 'EDEADLK\n');
+  });
 
   test('may read beside a reading wrapper, but not write', async (t) => {
     const path = lockPath(t);

@@ -10,7 +10,7 @@ import { lockPath, recordsOf, scratch } from '../../support/files.mjs';
 import { isFree } from '../../support/locks.mjs';
 import { root } from '../../support/paths.mjs';
 import { finished, started } from '../../support/processes.mjs';
-import { unlessLinux, unlessPosix } from '../../support/skips.mjs';
+import { unlessPosix, unlessProc } from '../../support/skips.mjs';
 
 const suite = { skip: unlessPosix, concurrency: 4 };
 const run = (args, options) => cli(['run', ...args], options);
@@ -45,7 +45,7 @@ describe('the job', suite, () => {
 
   test(
     'keeps a pipe that was passed twice, and gets no pipe of Node',
-    { skip: unlessLinux },
+    { skip: unlessProc },
     async (t) => {
       const script = '"$@" sh -c "ls -l /dev/fd/ | grep -c pipe:" 3>&1 4>&1 | cat';
       const pipesUnder = async (...words) =>
@@ -214,7 +214,7 @@ describe('--log', suite, () => {
 
   for (const [log, skip] of [
     ['/no/such/folder/log', false],
-    ['/dev/full', unlessLinux],
+    ['/dev/full', !existsSync('/dev/full') && "needs Linux's /dev/full"],
   ]) {
     test(`${log} is reported, and the job's exit code is kept`, { skip }, async (t) => {
       const { code, stderr } = await run([

@@ -10,7 +10,7 @@ import { cli, KERNLOCK, logLines, runningJob } from '../../support/command.mjs';
 import { lockPath, recordsOf } from '../../support/files.mjs';
 import { isFree } from '../../support/locks.mjs';
 import { root } from '../../support/paths.mjs';
-import { isRunning, started } from '../../support/processes.mjs';
+import { isRunning, SETSID, started } from '../../support/processes.mjs';
 import { unlessInstalled, unlessPosix } from '../../support/skips.mjs';
 import { until } from '../../support/until.mjs';
 
@@ -62,9 +62,9 @@ describe('a signal reaches the job once', { skip: unlessPosix, concurrency: 4 },
     });
   }
 
-  test('to the group, when the job has left it', { skip: unlessInstalled('setsid') }, async (t) => {
+  test('to the group, when the job has left it', async (t) => {
     const send = ({ wrapper }) => process.kill(-wrapper, 'SIGTERM');
-    assert.deepEqual(await signalsAfter(t, send, { through: ['setsid'] }), ['SIGTERM']);
+    assert.deepEqual(await signalsAfter(t, send, { through: SETSID }), ['SIGTERM']);
   });
 
   test('to the group, and then to the wrapper', async (t) => {

@@ -1,14 +1,27 @@
 // One table of jobs, run bare, under flock(1) and under kernlock run. Each must see the same.
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { lock } from 'kernlock';
 import { cli, KERNLOCK, logLines } from '../../support/command.mjs';
 import { lockPath } from '../../support/files.mjs';
 import { finished, started } from '../../support/processes.mjs';
 import { project, shellIn } from '../../support/project.mjs';
-import { unlessInstalled, unlessLinux, unlessPosix } from '../../support/skips.mjs';
+import {
+  unlessInstalled,
+  unlessLinuxFor,
+  unlessPosix,
+  unlessStrace,
+  unlessUtilLinux,
+} from '../../support/skips.mjs';
 
 const python = unlessInstalled('python3');
+const unlessRealTime = unlessLinuxFor('real-time signals');
+const unlessRawNames = unlessLinuxFor('file names, which need not be UTF-8');
+// macOS has 3.81, whose MAKEFLAGS show no number of jobs.
+const unlessNewMake =
+  !/^GNU Make [4-9]/.test(spawnSync('make', ['--version']).stdout) && 'needs GNU make 4';
 
 // The lock's own descriptors are files and folders, so the job lists all the other kinds.
 const LIST = `python3 -c '
@@ -33,7 +46,7 @@ os.execvp(sys.argv[1], sys.argv[1:])' $RUN ${LIST}`;
 const JOBS = [
   ['an exit code', '$RUN sh -c "exit 201"; echo $?', '201\n'],
   ['a signal', '$RUN sh -c "kill -TERM \\$\\$"; echo $?', '143\n'],
-  ['a real-time signal', '$RUN sh -c "kill -40 \\$\\$"; echo $?', '168\n', unlessLinux],
+  ['a real-time signal', '$RUN sh -c "kill -40 \\$\\$"; echo $?', '168\n', unlessRealTime],
   ['a broken pipe', '$RUN yes 2>&1 | head -n 1', 'y\n'],
   [
     'a script with no #! line',
@@ -61,7 +74,7 @@ const JOBS = [
     'a working folder in Latin-1',
     `d=$(printf 'caf\\351'); mkdir $d; cd $d; $RUN echo ran`,
     'ran\n',
-    unlessLinux,
+    unlessRawNames,
   ],
   ['its umask and input', 'umask 027; echo in | $RUN sh -c "umask; cat"', '0027\nin\n'],
   ['files under their numbers', 'echo a >a; $RUN sh -c "cat <&7; echo b >&4" 7<a 4>&1', 'a\nb\n'],
@@ -85,13 +98,13 @@ const JOBS = [
     "make's job server",
     `printf 'all:\\n\\t+@$(RUN) $(MAKE) -s inner\\ninner:\\n\\t@echo $(filter -j%%,$(MAKEFLAGS))\\n' >Makefile; make -s -j4 2>&1`,
     '-j4\n',
-    unlessLinux || unlessInstalled('make'),
+    unlessNewMake,
   ],
 ];
 
 for (const [RUN, skip] of [
   ['env', unlessPosix],
-  ['flock job.lock', unlessLinux || unlessInstalled('flock')],
+  ['flock job.lock', unlessUtilLinux],
   ['kernlock run job.lock --', unlessPosix],
 ]) {
   describe(`under ${RUN}, a job has`, { skip, concurrency: 4 }, () => {
@@ -108,7 +121,7 @@ for (const [RUN, skip] of [
 describe('kernlock run', { skip: unlessPosix, concurrency: 4 }, () => {
   const sh = (t, script) => finished(['sh', '-c', script], shellIn(project(t)));
 
-  test('logs a real-time signal as a failure', { skip: unlessLinux }, async (t) => {
+  test('logs a real-time signal as a failure', { skip: unlessRealTime }, async (t) => {
     const path = lockPath(t);
     await cli(['run', '--log', `${path}.log`, path, '--', 'sh', '-c', 'kill -40 $$']);
     const [{ status, exitCode, signal }] = logLines(`${path}.log`);
@@ -130,7 +143,7 @@ describe('kernlock run', { skip: unlessPosix, concurrency: 4 }, () => {
     assert.equal(JSON.parse(stdout).status, 'ok');
   });
 
-  test('locks the right file in a folder named in Latin-1', { skip: unlessLinux }, async (t) => {
+  test('locks the right file in a folder named in Latin-1', { skip: unlessRawNames }, async (t) => {
     const script = `d=$(printf '\\351'); mkdir $d; ln -s $d link; cd $d
       kernlock run l -- env -u KERNLOCK_HELD sh -c 'cd ..; kernlock run --no-wait link/l -- true'`;
     assert.equal((await sh(t, script)).code, 75);
@@ -157,6 +170,20 @@ describe('kernlock run', { skip: unlessPosix, concurrency: 4 }, () => {
     running.say();
     assert.equal((await running.ended).code, 3);
   });
+
+  test(
+    'ends a job at its limit without ps, which a sandbox may deny',
+    { skip: unlessStrace },
+    async (t) => {
+      const path = lockPath(t);
+      const traced = ['strace', '-f', '-qq', '-e', 'trace=execve', '-o', `${path}.trace`];
+      const run = ['run', '--max-runtime', '100ms', '--kill-leftovers', path, '--', 'sleep', '600'];
+      assert.equal((await finished([...traced, ...KERNLOCK, ...run])).code, 124);
+      const trace = readFileSync(`${path}.trace`, 'utf8');
+      assert.match(trace, /execve\("[^"]*\/sleep"/);
+      assert.doesNotMatch(trace, /\bps\b/);
+    },
+  );
 
   test('ends a job at its limit beside a stopped child from before', async (t) => {
     const script = `sleep 60 & child=$!; kill -STOP $child; echo $child

@@ -6,9 +6,9 @@ import { test } from 'node:test';
 import { tryLockSync } from 'kernlock';
 import lockfile from 'kernlock/proper-lockfile';
 import { scratch } from '../../support/files.mjs';
-import { unlessLinux } from '../../support/skips.mjs';
+import { unlessPosix } from '../../support/skips.mjs';
 
-const options = { skip: unlessLinux };
+const options = { skip: unlessPosix };
 
 function signedDirectory(path) {
   fs.mkdirSync(path);
