@@ -1,0 +1,44 @@
+// Locks that Linux's table hides, and waiters.
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { describe, test } from 'node:test';
+import { inspect } from 'kernlock';
+import { cli, KERNLOCK, PATIENT_JOB, wrapping } from '../support/command.mjs';
+import { lockPath } from '../support/files.mjs';
+import { asleepOn } from '../support/kernel.mjs';
+import { holder, waiter } from '../support/locks.mjs';
+import { finished, started } from '../support/processes.mjs';
+import { unlessInstalled, unlessLinux } from '../support/skips.mjs';
+
+const CONTAINED = ['unshare', '--pid', '--fork', '--mount-proc'];
+const unlessFlock = unlessLinux || unlessInstalled('flock');
+const unlessContainable =
+  spawnSync(CONTAINED[0], [...CONTAINED.slice(1), 'true']).status !== 0 && 'needs pid namespaces';
+
+describe('in a pid namespace', { skip: unlessFlock || unlessContainable }, () => {
+  test('a free lock is free, and one that flock(1) holds outside is not', async (t) => {
+    const path = lockPath(t);
+    writeFileSync(path, '');
+    const status = async () => (await finished([...CONTAINED, ...KERNLOCK, 'status', path])).stdout;
+    assert.equal(await status(), 'free\n');
+    await wrapping(t, ['flock', path, ...PATIENT_JOB]);
+    assert.equal(await status(), "can't tell\n");
+  });
+
+  test('a shell is named as the holder, though the flock(1) that it ran has ended', async (t) => {
+    const script = 'exec 9>"$0"; flock 9; "$@" status "$0" 9>&-; exit';
+    const { stdout } = await finished([...CONTAINED, 'sh', '-c', script, lockPath(t), ...KERNLOCK]);
+    assert.match(stdout, /^held by pid 1 /);
+  });
+});
+
+test('each waiter shows once, flock(1) included', { skip: unlessFlock }, async (t) => {
+  const path = lockPath(t);
+  await holder(t, path, { label: 'x' });
+  const pids = [(await waiter(t, path)).pid, started(t, ['flock', path, 'true']).pid];
+  await asleepOn(path, 2);
+  assert.deepEqual((await inspect(path)).waiters.map(({ pid }) => pid).sort(), pids.sort());
+  const { stdout } = await cli(['status', path]);
+  assert.match(stdout, /^held by 'x' .* for \w+s\n(awaited by pid \d+ .*\n){2}$/);
+});
