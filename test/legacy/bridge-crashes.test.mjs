@@ -12,7 +12,7 @@ import { BRIDGE, canEnter, crashHolder, oldDirectory } from '../support/legacy.m
 import { holder } from '../support/locks.mjs';
 import { DROP_IN, root } from '../support/paths.mjs';
 import { deadPid } from '../support/processes.mjs';
-import { isWine, unlessPosix, unlessStrace } from '../support/skips.mjs';
+import { unlessFreshFileIds, unlessPosix, unlessStrace } from '../support/skips.mjs';
 
 const skip = unlessStrace;
 const TAKE_BRIDGE = `require(${JSON.stringify(root)}).lockSync(path, { legacyMkdir: true }).release()`;
@@ -96,7 +96,7 @@ test("a dead holder's directory is taken at once, though its pid is in use again
 
 test(
   "old code's directory in a dead holder's place is respected, inode reuse or not",
-  { skip: isWine && "Wine reuses the host's inode numbers, where NTFS gives a new file a new id" },
+  { skip: unlessFreshFileIds },
   async (t) => {
     const path = lockPath(t);
     await crashHolder(t, path);

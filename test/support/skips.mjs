@@ -9,10 +9,12 @@ export const unlessPosix = process.platform === 'win32' && 'needs POSIX signals 
 export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
 
 /** Wine sets this variable for every program that it runs. */
-export const isWine = process.env.WINECONFIGDIR !== undefined;
+const isWine = process.env.WINECONFIGDIR !== undefined;
 export const unlessDeletedAtOnce =
   process.platform === 'win32' &&
   'Windows may keep a deleted directory while it is open, as Wine does';
+export const unlessFreshFileIds =
+  isWine && "Wine reuses the host's inode numbers, where NTFS gives a new file a new id";
 export const unlessOwnTools =
   isWine && "needs node_modules installed on Windows, where Wine has Linux's esbuild and tsc";
 
