@@ -1,8 +1,8 @@
 // The file that `updateFile` reads, and replaces whole. Only the holder of its lock uses this.
 import { constants as limits, isUtf8 } from 'node:buffer';
 import { constants, type BigIntStats } from 'node:fs';
+import { types } from 'node:util';
 import { codeOf, Deadline, Files, isWindows, now, quote, Volume, type Steps } from '../system';
-import { wrong } from './options';
 
 export type Content = string | Uint8Array;
 
@@ -29,6 +29,8 @@ export class DataFile {
   private readonly quick: Files;
   /** Keeps an async call off the event loop, whatever the disk. */
   private readonly slow: Files;
+  /** One name serves under the lock, so the next call clears what a killed one has left. */
+  private readonly draft: string;
   private stats: BigIntStats | undefined;
   private content: Content | undefined;
 
@@ -41,18 +43,21 @@ export class DataFile {
   ) {
     // A write that was given up on could land after the lock has passed to another.
     const deadline = new Deadline(name, sync, Infinity);
+    this.draft = `${path}.kernlock-draft`;
     this.quick = new Files(deadline, new Volume(path));
     this.slow = new Files(deadline, new Volume());
   }
 
   *read(): Steps<Content | undefined> {
+    yield* this.explained(this.clearDraft());
     const bytes = yield* this.explained(this.readBytes());
     return (this.content = bytes && this.isText ? this.decode(bytes) : bytes);
   }
 
   /** Gives what now stands. */
   *save(content: unknown): Steps<Content | undefined> {
-    if (content === undefined) return this.content;
+    // `fn` may have changed the bytes that it was given.
+    if (content === undefined) return this.isText ? this.content : yield* this.read();
     yield* this.explained(this.replace(this.encode(content)));
     return content as Content;
   }
@@ -66,14 +71,12 @@ export class DataFile {
 
   private encode(content: unknown): Uint8Array {
     const what = "fn's result";
-    if (!this.isText) {
-      if (!ArrayBuffer.isView(content)) throw wrong(what, 'a Uint8Array or undefined', content);
-      return Buffer.from(content.buffer, content.byteOffset, content.byteLength);
-    }
+    if (!this.isText && types.isUint8Array(content)) return content;
     // The content stays out of the message, since it may be a secret.
-    if (typeof content !== 'string') {
+    if (!this.isText || typeof content !== 'string') {
+      const takes = this.isText ? 'a string' : 'a Uint8Array';
       const got = content === null ? 'null' : `a value of type ${typeof content}`;
-      throw new TypeError(`${what} must be a string, or undefined to save nothing; got ${got}`);
+      throw new TypeError(`${what} must be ${takes}, or undefined to save nothing; got ${got}`);
     }
     if (/\p{Surrogate}/u.test(content)) {
       throw new TypeError(`${what} has half of a surrogate pair, which UTF-8 can't store`);
@@ -91,6 +94,13 @@ export class DataFile {
       const reason = `${/^\w+: ([^,]*)/.exec(message)?.[1] ?? 'the system refused'} (${syscall})`;
       throw updateError(codeOf(error) ?? 'EIO', this.name, `${reason}. It is unchanged`, error);
     }
+  }
+
+  /** Before `fn`, whose work would be lost to a draft that can't be made. */
+  private *clearDraft(): Steps<void> {
+    const how = { bigint: true, throwIfNoEntry: false } as const;
+    const left = yield* this.quick.attempt(['ENOENT'], 'lstat', this.draft, how);
+    if (left) yield* this.slow.attempt(['ENOENT'], 'unlink', this.draft);
   }
 
   private *readBytes(): Steps<Buffer | undefined> {
@@ -111,12 +121,14 @@ export class DataFile {
   }
 
   private *replace(bytes: Uint8Array): Steps<void> {
-    const { quick, slow, stats } = this;
+    const { quick, slow, draft } = this;
+    // Its permissions may have been narrowed while `fn` ran.
+    const current = yield* quick.look(this.path);
+    const stats = current?.isFile() ? current : this.stats;
     const bulk = bytes.length > SMALL_BYTES || (stats && stats.size > SMALL_BYTES) ? slow : quick;
-    // One name serves under the lock, so the next save clears what a killed one has left.
-    const draft = `${this.path}.kernlock-draft`;
     const mode = stats ? 0o600 : (this.newMode ?? 0o666);
     let fd = yield* quick.attempt(['EEXIST'], 'open', draft, 'wx', mode);
+    // An NFS client may have cached that there was none.
     if (fd === undefined) {
       yield* slow.call('unlink', draft);
       fd = yield* quick.call('open', draft, 'wx', mode);

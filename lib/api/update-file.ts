@@ -1,7 +1,8 @@
+import type { BigIntStats } from 'node:fs';
 import type { Queue } from '../lock';
-import { runAsync, runSync, type Steps } from '../system';
-import { DataFile, refuseUnlessFile, type Content } from './data-file';
-import { checkFunction, toUpdateRequest } from './options';
+import { isWindows, now, runAsync, runSync, type Steps } from '../system';
+import { DataFile, refuseUnlessFile, updateError, type Content } from './data-file';
+import { checkFunction, toUpdateRequest, type UpdateRequest } from './options';
 import { Place } from './place';
 import { filesAt, realPath } from './real-path';
 import type { LockOptions, LockPath, NodeBuffer, UpdateBytesOptions, UpdateOptions } from './types';
@@ -9,30 +10,77 @@ import { failInTurn, refuseAsync, refusePromise, withLock, withLockSync } from '
 
 type Update = (content: never) => unknown;
 
-interface Plan {
-  readonly file: DataFile;
-  readonly lockPath: string;
-  readonly lockOptions: LockOptions;
-}
+const MOVED = Symbol('moved');
+type Outcome = Content | undefined | typeof MOVED;
+
+const ENDS_AS_FOLDER = isWindows ? /[\\/]$/ : /\/\.{0,2}$/;
 
 /** Calls on one path resolve it in turn, so that they reach its lock in the order of asking. */
 const resolving = new Map<string, Queue>();
 
-function* plan(path: unknown, fn: unknown, options: unknown, sync: boolean): Steps<Plan> {
-  checkFunction('fn', fn, options);
-  const { spec, deadline, isText, mode, lockOptions } = toUpdateRequest(path, options, sync);
-  const place = Place.inLine(resolving, spec.file, deadline);
-  try {
-    if (!sync) yield* place.awaitFirstTry();
-    deadline.signal?.throwIfAborted();
+/** The umask of whoever comes first must not shut the data file's other users out of its lock. */
+function lockModeFor(stats: BigIntStats | undefined, newMode: number = 0): number | undefined {
+  const mode = stats ? Number(stats.mode) : newMode;
+  const hasOtherUsers =
+    (mode & 0o066) !== 0 || (stats && Number(stats.uid) !== process.geteuid?.());
+  return hasOtherUsers && !isWindows ? 0o644 | (mode & 0o022) : undefined;
+}
+
+/** Where a call's path leads. A link on it may change during the wait, and the call then starts over. */
+class Target {
+  private readonly request: UpdateRequest;
+  private real: string | undefined;
+  private lockMode: number | undefined;
+  private isRepeat: boolean = false;
+  private hasAnnounced: boolean = false;
+
+  constructor(path: unknown, fn: unknown, options: unknown, sync: boolean) {
+    checkFunction('fn', fn, options);
+    const { spec, deadline } = (this.request = toUpdateRequest(path, options, sync));
+    if (ENDS_AS_FOLDER.test(spec.file)) {
+      throw updateError('EISDIR', deadline.name, 'it names a folder. Check the path');
+    }
+  }
+
+  get lockPath(): string {
+    return `${this.real!}.lock`;
+  }
+
+  get lockOptions(): LockOptions {
+    const { deadline, lockOptions, spec } = this.request;
+    const timeout = this.isRepeat ? Math.max(0, Math.ceil(deadline.at - now())) : deadline.timeout;
+    const announce: LockOptions['onWait'] = (holders) => {
+      this.hasAnnounced = true;
+      spec.onWait?.(holders);
+    };
+    const onWait = spec.onWait && !this.hasAnnounced ? announce : undefined;
+    return { ...lockOptions, timeout, onWait, mode: this.lockMode };
+  }
+
+  *resolve(): Steps<void> {
+    const { spec, deadline, mode } = this.request;
+    const place = Place.inLine(resolving, spec.file, deadline);
+    try {
+      if (!deadline.sync) yield* place.awaitFirstTry();
+      deadline.signal?.throwIfAborted();
+      this.isRepeat = this.real !== undefined;
+      const real = (this.real = yield* realPath(deadline, spec.file));
+      const files = yield* filesAt(deadline, real);
+      const how = { bigint: true, throwIfNoEntry: false } as const;
+      const stats = yield* files.attempt([], 'lstat', real, how);
+      refuseUnlessFile(stats, deadline.name);
+      this.lockMode = lockModeFor(stats, mode);
+    } finally {
+      place.leave();
+    }
+  }
+
+  /** Call it under the lock. Undefined if the path leads elsewhere by now. */
+  *confirm(): Steps<DataFile | undefined> {
+    const { spec, deadline, isText, mode } = this.request;
     const real = yield* realPath(deadline, spec.file);
-    const files = yield* filesAt(deadline, real);
-    const how = { bigint: true, throwIfNoEntry: false } as const;
-    refuseUnlessFile(yield* files.attempt([], 'lstat', real, how), deadline.name);
-    const file = new DataFile(real, deadline.name, isText, mode, sync);
-    return { file, lockPath: `${real}.lock`, lockOptions };
-  } finally {
-    place.leave();
+    if (real !== this.real) return undefined;
+    return new DataFile(real, deadline.name, isText, mode, deadline.sync);
   }
 }
 
@@ -57,13 +105,19 @@ export async function updateFile(
   options?: unknown,
 ): Promise<Content | undefined> {
   try {
-    const planned = runAsync(plan(path, fn, options, false));
-    const { file, lockPath, lockOptions } = 'file' in planned ? planned : await planned;
-    const update = async (): Promise<Content | undefined> => {
+    const target = new Target(path, fn, options, false);
+    const update = async (): Promise<Outcome> => {
+      const file = await runAsync(target.confirm());
+      if (!file) return MOVED;
       const content = await fn((await runAsync(file.read())) as never);
       return await runAsync(file.save(content));
     };
-    return await withLock(lockPath, update, lockOptions);
+    for (;;) {
+      const resolved = runAsync(target.resolve());
+      if (resolved) await resolved;
+      const outcome = await withLock(target.lockPath, update, target.lockOptions);
+      if (outcome !== MOVED) return outcome;
+    }
   } catch (error) {
     return await failInTurn(error);
   }
@@ -81,9 +135,16 @@ export function updateFileSync<Bytes extends Uint8Array | void>(
   options: UpdateBytesOptions,
 ): Bytes extends Uint8Array ? Bytes : Uint8Array | undefined;
 export function updateFileSync(path: LockPath, fn: Update, options?: unknown): Content | undefined {
-  const { file, lockPath, lockOptions } = runSync(plan(path, fn, options, true));
+  const target = new Target(path, fn, options, true);
   refuseAsync(fn, 'updateFile');
-  const update = (): Content | undefined =>
-    runSync(file.save(refusePromise(fn(runSync(file.read()) as never), 'updateFile')));
-  return withLockSync(lockPath, update, lockOptions);
+  const update = (): Outcome => {
+    const file = runSync(target.confirm());
+    if (!file) return MOVED;
+    return runSync(file.save(refusePromise(fn(runSync(file.read()) as never), 'updateFile')));
+  };
+  for (;;) {
+    runSync(target.resolve());
+    const outcome = withLockSync(target.lockPath, update, target.lockOptions);
+    if (outcome !== MOVED) return outcome;
+  }
 }

@@ -3,11 +3,12 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { updateFile, updateFileSync } from 'kernlock';
+import { inspectSync, updateFile, updateFileSync } from 'kernlock';
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, scratch } from '../support/files.mjs';
 import { holder } from '../support/locks.mjs';
 import { unlessLinuxFor, unlessPosix, unlessRoot, unlessStrace } from '../support/skips.mjs';
+import { until } from '../support/until.mjs';
 
 const posix = { skip: unlessPosix };
 const read = (path) => fs.readFileSync(path, 'utf8');
@@ -223,4 +224,79 @@ test('a full disk leaves the old text and no draft', { skip: unlessMounts }, asy
   const through = ['unshare', '-rm', 'sh', '-c', script, dirname(path)];
   const expected = ['ENOSPC', ['ENOSPC', path], 'old', ['data', 'data.lock']];
   assert.deepEqual(await outcome(t, body, [path], { through }), [expected, expected]);
+});
+
+test('a link that changes during the wait is followed', posix, async (t) => {
+  const [path, moved] = [dataPath(t, 'old'), dataPath(t)];
+  const others = [await holder(t, `${path}.lock`), await holder(t, `${moved}.lock`)];
+  const onWait = t.mock.fn(() => {
+    fs.renameSync(path, moved);
+    fs.symlinkSync(moved, path);
+    void others[0].release();
+  });
+  const updated = updateFile(path, (text) => `${text} new`, { onWait });
+  await Promise.race([updated, until(() => inspectSync(`${moved}.lock`).waiters)]);
+  await others[1].release();
+  await updated;
+  assert.deepEqual(
+    [read(moved), fs.readlinkSync(path), onWait.mock.callCount()],
+    ['old new', moved, 1],
+  );
+});
+
+test('permissions that are narrowed while fn runs stay narrow', posix, async (t) => {
+  const path = dataPath(t, 'public');
+  fs.chmodSync(path, 0o644);
+  await updateFile(path, () => (fs.chmodSync(path, 0o600), 'secret'));
+  assert.equal(modeOf(path), 0o600);
+});
+
+test('a tight umask shuts no user of the file out of its lock', { skip: unlessRoot }, async (t) => {
+  const [theirs, common, own] = [dataPath(t, 'old'), dataPath(t), dataPath(t)];
+  fs.chownSync(theirs, 4001, 4001);
+  fs.chmodSync(theirs, 0o600);
+  const umask = process.umask(0o077);
+  t.after(() => process.umask(umask));
+  await updateFile(theirs, () => 'new');
+  await updateFile(common, () => 'new', { mode: 0o660 });
+  await updateFile(own, () => 'new');
+  assert.deepEqual(
+    [theirs, common, own].map((path) => modeOf(`${path}.lock`)),
+    [0o644, 0o664, 0o600],
+  );
+});
+
+test('with bytes, errors show no content, and unsaved changes are not the result', async (t) => {
+  const path = dataPath(t, 'old');
+  const bytes = { encoding: null };
+  for (const result of ['secret', new Uint16Array(1)]) {
+    await assert.rejects(
+      updateFile(path, () => result, bytes),
+      /^TypeError: fn's result(?!.*secret)/,
+    );
+  }
+  assert.equal(String(await updateFile(path, (old) => void old.fill(0), bytes)), 'old');
+});
+
+test('a path that is spelled as a folder creates nothing', posix, async (t) => {
+  const path = dataPath(t);
+  for (const end of ['/', '/.', '/below/']) {
+    await assert.rejects(
+      updateFile(path + end, () => 'new', { createFolder: true }),
+      { code: 'EISDIR' },
+    );
+  }
+  assert.deepEqual(beside(path), []);
+});
+
+test('a dead draft goes even if nothing is saved', async (t) => {
+  const path = dataPath(t, 'old');
+  fs.writeFileSync(`${path}.kernlock-draft`, 'secret');
+  await updateFile(path, () => undefined, { remove: true });
+  assert.deepEqual(beside(path), ['data']);
+});
+
+test('a name with no room for its draft fails before fn runs', posix, async (t) => {
+  const path = join(scratch(t), 'x'.repeat(245));
+  await assert.rejects(updateFile(path, assert.fail), { code: 'ENAMETOOLONG', path });
 });
