@@ -11,10 +11,12 @@ import {
   type BodyHold,
   type Grant,
   type Hold,
+  type LockSpec,
 } from '../lock';
-import { letLoopTurn, LockError, SOON, type Deadline, type Steps } from '../system';
-import { checkMayStart } from './claim';
+import { letLoopTurn, LockError, SOON, type Deadline, type Holder, type Steps } from '../system';
+import { asPart, checkMayStart } from './claim';
 import type { Request } from './options';
+import { Patience } from './patience';
 import { Place } from './place';
 import { followLinks, identify, identityKey } from './real-path';
 import { slotFile } from './slots';
@@ -81,6 +83,9 @@ function* find(
   return undefined;
 }
 
+/** Takes a turn, or the locks that no frame has. False if `limit` has passed, where there is one. */
+type Stage = (spec: LockSpec, limit?: Deadline) => Steps<boolean>;
+
 /** What a reentrant call has: a turn in each frame that it has entered, and what it took itself. */
 export class Reentry implements Grant {
   holds: Hold[] = [];
@@ -113,18 +118,17 @@ export class Reentry implements Grant {
         (entered.get(frame) ?? entered.set(frame, []).get(frame)!).push(hold);
       }
       // The outermost first, so that two calls that need the same turns ask in the same order.
-      for (const frame of this.outer.toReversed()) {
-        if (entered.has(frame)) yield* this.enter(frame, entered.get(frame)!, deadline);
-      }
-      if (rest.length > 0) {
-        const onWait = this.hasAnnounced ? undefined : spec.onWait;
-        const lacking = { ...request, spec: { ...spec, onWait }, parts: request.parts && rest };
-        const grant = (yield* take(lacking, false))!;
-        this.adopt(Frame.around(grant));
-        this.holds = [...grant.holds];
-      } else {
-        yield* checkMayStart(spec, deadline);
-      }
+      const stages = this.outer
+        .filter((frame) => entered.has(frame))
+        .reverse()
+        .map(
+          (frame): Stage =>
+            (_, limit) =>
+              this.enter(frame, entered.get(frame)!, limit),
+        );
+      if (rest.length > 0) stages.push((how, limit) => this.takeRest(rest, how, limit));
+      yield* this.passAll(stages);
+      if (rest.length === 0) yield* checkMayStart(spec, deadline);
       return this;
     } catch (error) {
       yield* this.release(deadline.sync, true);
@@ -146,6 +150,48 @@ export class Reentry implements Grant {
     for (const frame of this.own.splice(0).reverse()) yield* frame.leave(sync, hasFailed);
   }
 
+  /** As any array does, it lets go of what it has while the holder of the rest may need that. */
+  private *passAll(stages: Stage[]): Steps<void> {
+    const { spec, deadline } = this.request;
+    const patience = new Patience();
+    for (let passed = 0; passed < stages.length;) {
+      const stage = stages[passed]!;
+      if (yield* stage(spec, passed++ > 0 ? patience.limit(deadline) : undefined)) continue;
+      yield* this.release(deadline.sync, true);
+      yield* stage(asPart(spec));
+      yield* this.release(deadline.sync, true);
+      this.bodyHolds.length = passed = 0;
+      patience.double();
+    }
+  }
+
+  private announce(holders: Holder[]): void {
+    if (this.hasAnnounced) return;
+    this.hasAnnounced = true;
+    this.request.spec.onWait?.(holders);
+  }
+
+  private *takeRest(rest: Request[], spec: LockSpec, limit?: Deadline): Steps<boolean> {
+    const { request } = this;
+    const onWait = spec.onWait && ((holders: Holder[]): void => this.announce(holders));
+    const parts = rest.map((part) => ({
+      ...part,
+      deadline: limit?.alongside(part.deadline.name) ?? part.deadline,
+    }));
+    const deadline = limit ?? request.deadline;
+    const lacking = {
+      ...request,
+      spec: { ...spec, onWait },
+      deadline,
+      parts: request.parts && parts,
+    };
+    const grant = yield* take(lacking, limit !== undefined);
+    if (!grant) return false;
+    this.adopt(Frame.around(grant));
+    this.holds = [...grant.holds];
+    return true;
+  }
+
   private adopt(frame: Frame): void {
     this.own.push(frame);
     this.slot = frame.grant.slot;
@@ -153,8 +199,9 @@ export class Reentry implements Grant {
   }
 
   /** The new frame has all the locks of the old, since nobody else may use them during its turn. */
-  private *enter(outer: Frame, wanted: Hold[], deadline: Deadline): Steps<void> {
+  private *enter(outer: Frame, wanted: Hold[], limit?: Deadline): Steps<boolean> {
     const { spec } = this.request;
+    const deadline = limit ?? this.request.deadline;
     const place = new Place(outer.queue, deadline);
     outer.users++;
     const frame = new Frame(outer.grant, outer.holds, (sync, hasFailed) => {
@@ -166,12 +213,12 @@ export class Reentry implements Grant {
     if (!place.isFirst) {
       if (deadline.sync) throw deadlockError(deadline.name);
       const holders = [processHere(process.pid)];
-      if (deadline.timeout > 0 && !this.hasAnnounced) spec.onWait?.(holders);
-      this.hasAnnounced = true;
+      if (deadline.timeout > 0) this.announce(holders);
       const deadlock = deadline.at === Infinity ? deadlockError(deadline.name) : undefined;
       const blockers = (): Awaitable[] => [outer.turn];
       yield* awaitOwnThread({ deadline, deadlock, blockers }, () => place.isFirst);
       deadline.signal?.throwIfAborted();
+      if (!place.isFirst && limit) return false;
       if (!place.isFirst) throw lockedError(deadline, holders, false);
     }
     this.bodyHolds.push({
@@ -180,8 +227,9 @@ export class Reentry implements Grant {
         return frame.users === 0;
       },
     });
-    if (deadline.sync) return;
+    if (deadline.sync) return true;
     yield SOON;
     yield* letLoopTurn(false);
+    return true;
   }
 }

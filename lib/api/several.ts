@@ -4,13 +4,11 @@
 // then lets go of all until the lock that it lacked has been free.
 import { basename } from 'node:path';
 import { acquire, type Grant, type Hold } from '../lock';
-import { Deadline, now, type Steps } from '../system';
+import type { Deadline, Steps } from '../system';
 import { asPart, claimWith, type Claim } from './claim';
 import type { Request } from './options';
+import { Patience } from './patience';
 import { identify, identityKey, realPath } from './real-path';
-
-/** It doubles each time, so that it comes to outlast any queue of single lockers. */
-const FIRST_PATIENCE_MS = 400;
 
 /** By name first, which is the same through every mount and link that leads to the folder. */
 function* inOrder(parts: readonly Request[]): Steps<Request[]> {
@@ -29,7 +27,7 @@ export function takeSeveral(
   orNull: boolean,
 ): Steps<Grant | null> {
   let { onWait } = spec;
-  let patience = FIRST_PATIENCE_MS;
+  const patience = new Patience();
   let lacked: Request | undefined;
 
   function takePart(part: Request, limit: Deadline, mayFail: boolean): Steps<Hold | null> {
@@ -50,17 +48,13 @@ export function takeSeveral(
     }
     const held = new Set<string | undefined>();
     for (const part of yield* inOrder(parts)) {
-      const { name, sync, signal, at } = part.deadline;
       if (held.size > 0 && held.has(yield* identify(part.deadline, part.spec.file))) continue;
-      // Two calls that block each other must not give up in step.
-      const wait = patience * (1 - Math.random() / 2);
-      const isBounded = held.size > 0 && now() + wait < at;
-      const limit = isBounded ? new Deadline(name, sync, wait, signal) : part.deadline;
-      const hold = yield* takePart(part, limit, orNull || isBounded);
-      if (!hold && !isBounded) return 'busy';
+      const limit = held.size > 0 ? patience.limit(part.deadline) : undefined;
+      const hold = yield* takePart(part, limit ?? part.deadline, orNull || limit !== undefined);
+      if (!hold && !limit) return 'busy';
       if (!hold) {
         lacked = part;
-        patience *= 2;
+        patience.double();
         return 'again';
       }
       claim.add(hold);

@@ -179,3 +179,26 @@ test('random trees of calls behave as the model does', async (t) => {
   }
   for (const [kind, count] of Object.entries(seen)) assert.ok(count > 0, `no call was ${kind}`);
 });
+
+test('an inner array lets go of its turn for a task that has the rest', async (t) => {
+  const [a, b] = [lockPath(t), lockPath(t)];
+  const options = { timeout: 20_000 };
+  const cross = async () => {
+    const [hasB, waits] = [gate(), gate()];
+    const order = [];
+    const onWait = t.mock.fn(waits.open);
+    const nested = async () => {
+      hasB.open();
+      await waits;
+      await enter(a, () => order.push('nested'), options);
+    };
+    await Promise.all([
+      enter(b, nested),
+      hasB.then(() => enter([a, b], () => order.push('array'), { ...options, onWait })),
+    ]);
+    assert.deepEqual([order, onWait.mock.callCount()], [['nested', 'array'], 1]);
+  };
+  await enter(a, cross);
+  await enter(a, () => enter(b, cross));
+  assert.ok((await isFree(a)) && (await isFree(b)));
+});
