@@ -22,6 +22,7 @@ import { rivalsOf, type OwnLock } from './own-locks';
 import { PathLock } from './path-lock';
 import { heldHere, stateOf, type PathState } from './path-state';
 import type { Member } from './queue';
+import { outlastRemoval } from './removal';
 import type { LockSpec } from './spec';
 
 /** The kernel's time for the guards of one directory grows with the square of their number. */
@@ -222,7 +223,11 @@ export class Attempt implements Member, OwnThreadWait {
       this.isBehindOwnThread = holder !== undefined;
       if (holder) this.noteCaller();
       // The time may have gone to onWait or a pause, so a call that may wait does so at least once.
-      if (!(yield* this.meetHolder()) && !(isFirst && deadline.timeout > 0)) break;
+      if (!(yield* this.meetHolder()) && !(isFirst && deadline.timeout > 0)) {
+        if (this.shared && this.spec.remove && !holder)
+          status = yield* outlastRemoval(lock, deadline);
+        return isUnanswered(status) ? Status.Busy : status;
+      }
       // A rival of this thread may have got the lock during that.
       const own = holder ?? rivalsOf(lock).find(({ isHeld }) => isHeld);
       if (own) yield* this.waitBehind(own);

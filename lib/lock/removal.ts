@@ -5,6 +5,8 @@ import { PathLock } from './path-lock';
 import { stateOf } from './path-state';
 import type { LockSpec } from './spec';
 
+const REMOVAL_MS = 50;
+
 function* findEmptyFile(files: Files, file: string): Steps<bigint | undefined> {
   const stats = yield* files.attempt([], 'lstat', file, { bigint: true, throwIfNoEntry: false });
   return stats?.isFile() && stats.size === 0n ? stats.ino : undefined;
@@ -21,6 +23,11 @@ export function* unlinkHeld(lock: PathLock, file: string, sync: boolean): Steps<
   } catch {
     return false;
   }
+}
+
+/** For a reader whose time is up: what has refused it may only be the last reader's removal. */
+export function outlastRemoval(lock: PathLock, { name, sync, signal }: Deadline): Steps<Status> {
+  return lock.take(new Deadline(name, sync, REMOVAL_MS, signal), Operation.Wait);
 }
 
 /**

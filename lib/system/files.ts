@@ -19,6 +19,7 @@ interface Calls {
   mkdir(path: string, mode?: number | { recursive: true }): void;
   open(path: string, flags: number | string, mode?: number): number;
   read(fd: number, into: Buffer, offset: number, length: number, position: number): number;
+  readdir(path: string): string[];
   readFile(fd: number): Buffer;
   readlink(path: string): string;
   realpath(path: string): string;

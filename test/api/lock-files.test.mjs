@@ -7,7 +7,7 @@ import { inspect, keyPath, lock, lockSync, tryLock, withLock, withLockSync } fro
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, lockPath, scratch } from '../support/files.mjs';
 import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
-import { unlessPosix } from '../support/skips.mjs';
+import { unlessLinux, unlessPosix } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
 const modeOf = (path) => fs.statSync(path).mode & 0o777;
@@ -198,3 +198,56 @@ test('a plain lock loads neither node:crypto nor node:async_hooks', async (t) =>
   };
   assert.deepEqual(new Set(await outcome(t, body, [lockPath(t)])), new Set(['node:fs']));
 });
+
+test('mode clears the drafts of killed processes, and nothing else', posix, async (t) => {
+  const path = lockPath(t);
+  const body = ({ lockSync }, { require }, path) => {
+    require('node:fs').linkSync = () => process.kill(process.pid, 'SIGKILL');
+    lockSync(path, { mode: 0o600 });
+  };
+  await actor(t, body, [path]).ended;
+  const [dead] = beside(path);
+  assert.match(dead, /^\.kernlock-new-/);
+  const kept = ['.kernlock-new-1-young', '.kernlock-new-notes'];
+  for (const name of kept) fs.writeFileSync(join(dirname(path), name), '');
+  for (const name of [dead, kept[1]]) fs.utimesSync(join(dirname(path), name), 1, 1);
+  lockSync(path, { mode: 0o600, remove: true }).release();
+  assert.deepEqual(beside(path), kept);
+});
+
+test(
+  'a reader that removes the file does not refuse a shared try',
+  { skip: unlessLinux },
+  async (t) => {
+    const path = lockPath(t);
+    const options = { shared: true, remove: true };
+    const body = async ({ lockSync, inspectSync }, { require, say, heard }, path, options) => {
+      const fs = require('node:fs');
+      const { unlinkSync } = fs;
+      fs.unlinkSync = (file) => {
+        say('removing');
+        while (!inspectSync(path).waiters && !fs.existsSync(`${path}.refused`));
+        unlinkSync(file);
+      };
+      while (await heard()) {
+        lockSync(path, options).release();
+        say('done');
+      }
+    };
+    const other = actor(t, body, [path, options]);
+    // On a busy machine the remover may get no processor in time.
+    let held;
+    for (let round = 0; round < 20 && !held; round++) {
+      other.say('go');
+      await other.line();
+      held = await tryLock(path, options);
+      fs.writeFileSync(`${path}.refused`, '');
+      await other.line();
+      fs.unlinkSync(`${path}.refused`);
+    }
+    assert.ok(held);
+    await held.release();
+    await holder(t, path);
+    assert.equal(await tryLock(path, options), null);
+  },
+);
