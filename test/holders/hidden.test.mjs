@@ -9,10 +9,10 @@ import { lockPath } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
 import { holder, waiter } from '../support/locks.mjs';
 import { finished, started } from '../support/processes.mjs';
-import { unlessInstalled, unlessLinux } from '../support/skips.mjs';
+import { unlessInstalled, unlessLinuxFor } from '../support/skips.mjs';
 
 const CONTAINED = ['unshare', '--pid', '--fork', '--mount-proc'];
-const unlessFlock = unlessLinux || unlessInstalled('flock');
+const unlessFlock = unlessLinuxFor('table of locks') || unlessInstalled('flock');
 const unlessContainable =
   spawnSync(CONTAINED[0], [...CONTAINED.slice(1), 'true']).status !== 0 && 'needs pid namespaces';
 
