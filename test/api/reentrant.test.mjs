@@ -2,11 +2,11 @@ import assert from 'node:assert/strict';
 import { symlinkSync } from 'node:fs';
 import { test } from 'node:test';
 import { setImmediate as turn } from 'node:timers/promises';
-import { inspectSync, withLock, withLockSync } from 'kernlock';
+import { withLock, withLockSync } from 'kernlock';
 import { randomFrom } from '../stress/random.mjs';
 import { outcome } from '../support/actors.mjs';
 import { lockPath } from '../support/files.mjs';
-import { holder, isFree, isFreeElsewhere } from '../support/locks.mjs';
+import { flockOn, holder, isFree, isFreeElsewhere } from '../support/locks.mjs';
 import { unlessPosix } from '../support/skips.mjs';
 
 const reentrant = true;
@@ -151,7 +151,7 @@ test('random trees of calls behave as the model does', async (t) => {
         if (how === 'pause') await turn();
       }
       await turn();
-      check(inspectSync(path).locked !== false, 'it ran unlocked');
+      check(flockOn(path) !== 'none', 'it ran unlocked');
       if (parent !== top && !parent.isOpen) seen.outlived++;
       Object.assign(node, { isOpen: false, hasEnded: true });
       ended.open();

@@ -123,7 +123,7 @@ std::optional<FullInfo> describeProcess(int pid) {
   name.copy(info.command, sizeof info.command - 1);
   name.copy(info.name, sizeof info.name - 1);
   long ticksPerSecond = sysconf(_SC_CLK_TCK);
-  long bootSeconds = std::stol(wordsAfter(readText("/proc/stat"), "\nbtime")[0]);
+  static long bootSeconds = std::stol(wordsAfter(readText("/proc/stat"), "\nbtime")[0]);
   info.startSeconds = bootSeconds + field(22) / ticksPerSecond;
   info.startMicroseconds = field(22) % ticksPerSecond * 1'000'000 / ticksPerSecond;
   return info;
