@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { flock, flockSync, lockf, lockfSync, tryLock } from 'kernlock';
 import { lockPath, opened } from '../support/files.mjs';
-import { asleepOn } from '../support/kernel.mjs';
+import { asleepOnRange } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere } from '../support/locks.mjs';
 import { root } from '../support/paths.mjs';
 import { start } from '../support/processes.mjs';
@@ -54,7 +54,7 @@ for (const [name, call, callSync] of [
     const handle = await open(path, 'r+');
     await call(fd, 'exclusive');
     const granted = call(handle, 'exclusive');
-    await asleepOn(path);
+    await asleepOnRange(path);
     await call(fd, 'unlock');
     await granted;
     await assert.rejects(call(fd, 'exclusive', NOW), BUSY);
@@ -73,7 +73,7 @@ for (const [name, call, callSync] of [
     for (let round = 0; round < 20; round++) {
       const controller = new AbortController();
       const aborted = call(other, 'exclusive', { signal: controller.signal });
-      await asleepOn(path);
+      await asleepOnRange(path);
       callSync(one, 'unlock');
       controller.abort();
       await aborted.then(
@@ -97,7 +97,7 @@ for (const [name, call, callSync] of [
     const [one, closed] = [opened(t, path), openSync(path, 'r+')];
     await call(one, 'exclusive');
     const waiting = call(closed, 'exclusive');
-    await asleepOn(path);
+    await asleepOnRange(path);
     closeSync(closed);
     opened(t, unrelated);
     await call(one, 'unlock');
@@ -217,7 +217,7 @@ test(
     const range = { start: 5 * GIB + 9, length: 1 };
     assert.throws(() => lockfSync(fd, 'shared', { ...range, timeout: 10 }), BUSY);
     const granted = lockf(fd, 'shared', range);
-    await asleepOn(path);
+    await asleepOnRange(path);
     await ask('unlock', 0, 0);
     await granted;
     assert.deepEqual(
@@ -256,7 +256,7 @@ test('an aborted wait for a wider range keeps the part that was already held', p
   await lockf(other, 'exclusive', { start: 10, length: 10 });
   const controller = new AbortController();
   const wider = lockf(one, 'exclusive', { length: 20, signal: controller.signal });
-  await asleepOn(path);
+  await asleepOnRange(path);
   lockfSync(other, 'unlock');
   // Lets the waiting thread take the grant before this one hears of it.
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);

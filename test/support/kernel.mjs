@@ -18,3 +18,6 @@ export function asleepOn(path, count = 1) {
   if (!hasProc) return delay(100);
   return until(() => kernelLocks(path).filter((line) => line.includes('->')).length >= count);
 }
+
+/** For a wait that may be behind a range lock. On the macOS model that polls, and shows nowhere. */
+export const asleepOnRange = (path) => (process.platform === 'linux' ? asleepOn(path) : delay(100));
