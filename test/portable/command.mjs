@@ -95,15 +95,11 @@ test('a child that the job leaves lives on, without the lock', async (t) => {
   assert.equal(await tryLock(witness, 500), null);
 });
 
-test(
-  '--kill-leftovers ends a detached child',
-  { skip: process.platform === 'darwin' && 'macOS loses sight of orphans' },
-  async (t) => {
-    const { witness, wrapper } = await runFamily(t, ['--kill-leftovers']);
-    assert.equal(await exitCode(wrapper), 0);
-    await becomesFree(witness);
-  },
-);
+test('--kill-leftovers ends a detached child', async (t) => {
+  const { witness, wrapper } = await runFamily(t, ['--kill-leftovers']);
+  assert.equal(await exitCode(wrapper), 0);
+  await becomesFree(witness);
+});
 
 test('--max-runtime ends the job and its children', async (t) => {
   // The limit must let two processes start, which takes seconds under an emulator.
