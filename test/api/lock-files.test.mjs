@@ -7,7 +7,7 @@ import { inspect, keyPath, lock, lockSync, tryLock, withLock, withLockSync } fro
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, lockPath, scratch } from '../support/files.mjs';
 import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
-import { unlessLinuxFor, unlessPosix } from '../support/skips.mjs';
+import { unlessPosix } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
 const modeOf = (path) => fs.statSync(path).mode & 0o777;
@@ -217,7 +217,7 @@ test('mode clears the drafts of killed processes, and nothing else', posix, asyn
 
 test(
   'a reader that removes the file does not refuse a shared try',
-  { skip: unlessLinuxFor('list of waiters') },
+  { skip: unlessPosix },
   async (t) => {
     const path = lockPath(t);
     const options = { shared: true, remove: true };

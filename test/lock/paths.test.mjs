@@ -325,7 +325,8 @@ test('the mark of a path is where the format says', { skip: unlessProc }, (t) =>
     hash = low((hash ^ BigInt(byte)) * 0x100000001b3n);
   const block = 2n ** 62n + (low((hash ^ (hash >> 32n)) * 0x9e3779b97f4a7c15n) >> 17n) * 16384n;
   const mounts = fs.readFileSync('/proc/self/mountinfo', 'utf8');
-  const rootMount = process.platform === 'linux' ? /^(\d+) \d+ \S+ \S+ \/ /m.exec(mounts)[1] : 0;
+  const rootMount =
+    process.platform === 'linux' ? /^(\d+) \d+ \S+ \S+ \/ /m.exec(mounts)[1] : fs.statSync('/').dev;
   const path = join(make(join(top, 'cache')), 'k.lock');
   for (const shared of [false, true]) {
     const byte = block + (shared ? 8192n : 0n) + (BigInt(rootMount) % 4096n) * 2n;
