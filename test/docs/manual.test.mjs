@@ -94,12 +94,23 @@ test("the README's command lines run", { skip: unlessPosix }, (t) => {
   assert.deepEqual(output, ['ran\n', 'free\n']);
 });
 
-test('every link between the pages leads to a file', () => {
+function anchorsOf(file) {
+  return Array.from(readFileSync(file, 'utf8').matchAll(/^#+ (.*)/gm), ([, heading]) =>
+    heading
+      .toLowerCase()
+      .replaceAll(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+}
+
+test('every link between the pages leads to a file, and to a heading that it has', () => {
   const pages = readdirSync(join(root, 'docs')).filter((name) => name.endsWith('.md'));
   for (const page of ['README.md', 'CHANGELOG.md', ...pages.map((name) => `docs/${name}`)]) {
     const text = readFileSync(join(root, page), 'utf8');
-    for (const [, link] of text.matchAll(/\]\((?!https?:|#)([^)#]+)/g)) {
-      assert.ok(existsSync(join(root, dirname(page), link)), `${page} links to ${link}`);
+    for (const [, link, anchor] of text.matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)/g)) {
+      const target = link ? join(root, dirname(page), link) : join(root, page);
+      assert.ok(existsSync(target), `${page} links to ${link}`);
+      if (anchor) assert.ok(anchorsOf(target).includes(anchor), `${page} links to #${anchor}`);
     }
   }
 });

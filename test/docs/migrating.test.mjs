@@ -17,6 +17,35 @@ function snippets(heading) {
   return Array.from(blocks, ([, language, code]) => ({ language, code }));
 }
 
+/** A step that the page gives in words, as a change to a snippet. */
+function edit({ language, code }, from, to) {
+  const edited = code.replace(from, to);
+  assert.notEqual(edited, code);
+  return { language, code: edited };
+}
+
+const OLD_NODE = {
+  language: 'js',
+  code: `const { mkdirSync, rmdirSync } = require('node:fs');
+    try { mkdirSync('/var/lock/report.lock'); } catch { process.exit(0); }
+    require('node:child_process').execFileSync('./work', { stdio: 'inherit' });
+    rmdirSync('/var/lock/report.lock');`,
+};
+const OLD_PROPER_LOCKFILE = {
+  language: 'js',
+  code: `const lockfile = require('proper-lockfile');
+    if (lockfile.checkSync('state.json')) process.exit(0);
+    const release = lockfile.lockSync('state.json');
+    require('node:child_process').execFileSync('./work', { stdio: 'inherit' });
+    release();`,
+};
+const [oldShell, bridged, plain] = snippets('Shell');
+const inPhp = (snippet) => edit(snippet, '-- ./work', '-- php report.php');
+const [bridgedNode] = snippets("Node's mkdirSync");
+const plainNode = edit(bridgedNode, "', { legacyMkdir: true }", ".kernlock'");
+const [oldPidFile, wrapped] = snippets('shlock or a pid file');
+const unwrapped = edit(wrapped, 'sh report.sh', './work');
+
 /** A project with kernlock installed, whose job says "working" and lasts until it reads a line. */
 function project(t) {
   const folder = scratch(t);
@@ -27,7 +56,7 @@ function project(t) {
   write('work', '#!/bin/sh\necho working\nread -r line\n');
   write('kernlock', `#!/bin/sh\nexec '${process.execPath}' '${command}' "$@"\n`);
   write('report.php', "<?php passthru('./work');");
-  write('report.sh', snippets('shlock')[0].code);
+  write('report.sh', oldPidFile.code);
   write('state.json', '{}');
   fs.mkdirSync(join(folder, 'node_modules'));
   fs.symlinkSync(root, join(folder, 'node_modules/kernlock'));
@@ -59,33 +88,28 @@ async function assertNeighboursExclude(t, stages) {
   }
 }
 
-for (const [heading, skip] of [
-  ['Shell', unlessPosix],
-  ['PHP', unlessPhp],
-  ["Node's mkdirSync", unlessPosix],
-  ['shlock or a pid file', unlessPosix],
+for (const [name, stages, skip] of [
+  ['Shell', [oldShell, bridged, plain], unlessPosix],
+  ['PHP', [...snippets('PHP'), inPhp(edit(bridged, '--stale 180m ', '')), inPhp(plain)], unlessPhp],
+  ["Node's mkdirSync", [OLD_NODE, bridgedNode, plainNode], unlessPosix],
+  ['shlock or a pid file', [oldPidFile, wrapped, unwrapped], unlessPosix],
 ]) {
-  test(`${heading}: each step excludes the one before it, both ways`, { skip }, (t) => {
-    assert.equal(snippets(heading).length, 3);
-    return assertNeighboursExclude(t, snippets(heading));
-  });
+  test(`${name}: each step excludes the one before it, both ways`, { skip }, (t) =>
+    assertNeighboursExclude(t, stages),
+  );
 }
 
 test('proper-lockfile: changing the import is the whole move', { skip: unlessPosix }, (t) => {
-  const [before, { code: line }] = snippets('proper-lockfile');
-  const code = before.code.replace(/^const lockfile .*/m, line);
-  assert.notEqual(code, before.code);
-  return assertNeighboursExclude(t, [before, { ...before, code }]);
+  const [{ code: line }] = snippets('proper-lockfile');
+  const after = edit(OLD_PROPER_LOCKFILE, /const lockfile .*/, line);
+  return assertNeighboursExclude(t, [OLD_PROPER_LOCKFILE, after]);
 });
 
 test(
   'each recipe for the command ends a hung job, and logs a skip by its label',
   { skip: unlessPosix },
   async (t) => {
-    const recipes = ['Shell', 'shlock or a pid file'].flatMap((heading) =>
-      snippets(heading).slice(1),
-    );
-    for (const { language, code } of recipes) {
+    for (const { language, code } of [bridged, plain, wrapped, unwrapped]) {
       const run = project(t);
       const hung = run({
         language,
