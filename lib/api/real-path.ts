@@ -25,7 +25,7 @@ export function* followLinks(deadline: Deadline, file: string): Steps<string> {
 export function* realPath(deadline: Deadline, file: string): Steps<string> {
   const path = yield* followLinks(deadline, file);
   const files = new Files(deadline, new Volume(path));
-  const folder = yield* files.attempt([], 'realpath', dirname(path));
+  const folder = yield* files.realPath(dirname(path));
   return folder === undefined ? path : absolute(join(folder, basename(path)));
 }
 

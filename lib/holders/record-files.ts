@@ -43,7 +43,7 @@ function shortened(file: string, name: string): string {
 
 /** Beside the real file, so that all spellings of a lock find the same records. */
 export function* recordPaths(files: Files, file: string): Steps<string[]> {
-  const real = (yield* files.attempt([], 'realpath', file)) ?? file;
+  const real = (yield* files.realPath(file)) ?? file;
   const name = basename(real);
   const room = LONGEST_NAME - Buffer.byteLength(name);
   const short = room < NUMBERED.at(-1)!.length && shortened(real, name);

@@ -80,6 +80,12 @@ export class Files {
     });
   }
 
+  /** Undefined if there is none, or if it is not UTF-8: Node would garble it into another path. */
+  *realPath(path: string): Steps<string | undefined> {
+    const real = yield* this.attempt([], 'realpath', path);
+    return real?.includes('\ufffd') && !(yield* this.look(real)) ? undefined : real;
+  }
+
   /**
    * Linux's SMB client goes on calling a name missing for a second after another machine has made
    * it, unless it is asked to make the name itself. A link to a folder asks that, and always fails.
