@@ -40,7 +40,7 @@ export function slotFile(file: string, slot: number): string {
   return slot === 0 ? file : `${file}.kernlock-slot.${slot}`;
 }
 
-function* slotFiles({ spec, deadline }: Request, count: number): Steps<string[]> {
+export function* slotFiles({ spec, deadline }: Request, count: number): Steps<string[]> {
   const target = yield* followLinks(deadline, spec.file);
   const key = `${count}\0${spec.file}\0${target}`;
   if (recent?.key === key) return recent.files;

@@ -1,9 +1,17 @@
-import type { Holder } from '../system';
+import { processRow, type Holder } from '../system';
 
 /** For how many milliseconds it has had the lock. Only a labelled holder says since when. */
 export function ageOf({ since }: Holder): number | undefined {
   const age = Date.now() - Date.parse(since ?? '');
   return Number.isNaN(age) ? undefined : Math.max(0, age);
+}
+
+/** For how many milliseconds its process has run, if it is one of this machine's. */
+export function processAge({ pid = 0 }: Holder): number | undefined {
+  const [other, own] = [processRow(pid), processRow(process.pid)];
+  if (!other?.startedAt || !own) return undefined;
+  const unitMs = process.platform === 'linux' ? 10 : 0.001;
+  return (own.startedAt - other.startedAt) * unitMs + process.uptime() * 1000;
 }
 
 /** Such as `45s`, `12m05s`, `3h20m` or `2d04h`. */

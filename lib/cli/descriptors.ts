@@ -70,6 +70,21 @@ export function inheritedDescriptors(): number[] {
   return passed;
 }
 
+/**
+ * Keeps what is opened from now on above the numbers that are a script's own, or its `exec 5>file`
+ * would drop its share of the lock. Node has filled them already, but Bun has not.
+ */
+export function reserveShellNumbers(): void {
+  try {
+    for (let fd = isWindows ? Infinity : 0; fd < 9;) {
+      fd = openSync('/dev/null', 'r');
+      processCalls().closeOnExec(fd);
+    }
+  } catch {
+    // The job runs all the same.
+  }
+}
+
 /** Leaves standard streams to the job alone, so that a pipe's other end hears when it closes one. */
 export function letGo(streams: number[]): void {
   try {

@@ -79,3 +79,13 @@ export function exitCode(flag: Flag): number {
   if (/^\d+$/.test(flag.value) && Number(flag.value) <= 255) return Number(flag.value);
   throw wrongValue(flag, 'an exit code from 0 to 255');
 }
+
+/** Of files, slots and waiters. */
+export const MOST: number = 1024;
+
+export function count(flag: Flag | undefined, least: number): number | undefined {
+  if (!flag) return undefined;
+  const value = /^\d+$/.test(flag.value) ? Number(flag.value) : NaN;
+  if (value >= least && value <= MOST) return value;
+  throw wrongValue(flag, `a whole number from ${least} to 1,024`);
+}

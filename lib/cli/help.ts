@@ -2,11 +2,11 @@ export const HELP: string = `Run a command under a lock that the kernel holds.
 
 Usage:
   kernlock run [options] FILE... -- COMMAND [ARG...]
-  kernlock status [--json] [--legacy-mkdir] FILE
+  kernlock status [--json] [--legacy-mkdir] [--slots N] FILE
       say who has the lock; exit 0 if free, 75 if held, 69 if it can't tell
   kernlock list [--json] [--overdue DURATION] [FOLDER...]
       show the locks that are in use
-  kernlock kill [--kill-after DURATION] FILE
+  kernlock kill [--kill-after DURATION] [--slots N] FILE
       end the lock's holders and all that they started
   kernlock flock [-sxunoF] [-w SECONDS] [-E CODE] FILE COMMAND...|FD
   kernlock lockf [-knpsTw] [-t SECONDS] FILE COMMAND...|FD

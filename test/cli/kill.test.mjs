@@ -8,10 +8,11 @@ import { cli, logLines, PATIENT_JOB, runningJob, wrapping } from '../support/com
 import { beside, lockPath, scratch } from '../support/files.mjs';
 import { holder, isFree, waiter } from '../support/locks.mjs';
 import { command } from '../support/paths.mjs';
-import { finished, isRunning, nextPid } from '../support/processes.mjs';
+import { finished, isRunning, nextPid, started } from '../support/processes.mjs';
 import { unlessInstalled, unlessLinuxFor, unlessPosix, unlessRoot } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
+const unlessMacos = process.platform !== 'darwin' && 'needs macOS';
 const kill = (...args) => cli(['kill', ...args]);
 const pidsOf = async (path) => (await inspect(path)).holders.map(({ pid }) => pid);
 
@@ -30,18 +31,76 @@ describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
     assert.deepEqual([code, stdout, beside(path)], [0, 'free\n', []]);
   });
 
-  for (const options of [{}, { label: 'x' }, { legacyMkdir: true }]) {
-    test(`ends a holder with ${JSON.stringify(options)}, and not the waiter that enters`, async (t) => {
+  test('says that a file is missing, since "free" alone would hide a typo', async (t) => {
+    const path = lockPath(t);
+    assert.match((await kill(path)).stderr, /there is no file/);
+    writeFileSync(path, '');
+    assert.equal((await kill(path)).stderr, '');
+  });
+
+  test(
+    'on macOS is 69 for a holder with no label, who may be a former one',
+    { skip: unlessMacos },
+    async (t) => {
       const path = lockPath(t);
-      const other = await holder(t, path, options);
-      const next = await waiter(t, path, options);
-      const { code, stdout } = await kill(path);
-      assert.deepEqual([code, (await other.ended).signal], [0, 'SIGTERM']);
-      assert.match(stdout, new RegExp(`^ended .*pid ${other.pid}`));
-      assert.equal(await next.line(), 'held');
-      next.say();
-      assert.deepEqual(await next.ended, { code: 0, signal: null });
+      const plain = await holder(t, path, { shared: true });
+      const alone = await kill(path);
+      assert.match(alone.stderr, new RegExp(`no label. It may be pid ${plain.pid} `));
+      const labelled = await holder(t, path, { shared: true, label: 'x' });
+      assert.deepEqual([alone.code, (await kill(path)).code], [69, 69]);
+      assert.deepEqual([(await labelled.ended).signal, isRunning(plain.pid)], ['SIGTERM', true]);
+    },
+  );
+
+  // On ext4 the next record, or any other new file, gets the inode number of the one that was read.
+  for (const options of [{ label: 'next' }, {}]) {
+    test(`spares all who come while it looks, the next with ${JSON.stringify(options)}`, async (t) => {
+      const path = lockPath(t);
+      const first = await holder(t, path, { label: 'first' });
+      const pauseAfterRecord = `const fs = require('node:fs'), { openSync, closeSync } = fs;
+        let record;
+        fs.openSync = (...args) => {
+          const fd = openSync(...args);
+          if (String(args[0]).endsWith('.kernlock-holder')) record ??= fd;
+          return fd;
+        };
+        fs.closeSync = (fd) => {
+          closeSync(fd);
+          if (fd !== record) return;
+          record = -1;
+          fs.writeSync(1, 'read\\n');
+          fs.readSync(0, Buffer.alloc(1));
+        };
+        require(process.argv[1]);`;
+      const killer = started(t, [process.execPath, '-e', pauseAfterRecord, command, 'kill', path]);
+      assert.equal(await killer.line(), 'read');
+      await first.release();
+      const next = await holder(t, path, options);
+      const script = 'exec 9>"$0.data"; echo $$; read line';
+      const bystander = await wrapping(t, ['sh', '-c', script, path]);
+      killer.say();
+      await killer.ended;
+      assert.deepEqual([isRunning(next.pid), isRunning(bystander.pid)], [true, true]);
     });
+  }
+
+  for (const options of [{}, { label: 'x' }, { legacyMkdir: true, label: 'x' }]) {
+    const skip = !options.label && unlessLinuxFor("list of each descriptor's locks");
+    test(
+      `ends a holder with ${JSON.stringify(options)}, and not the waiter that enters`,
+      { skip },
+      async (t) => {
+        const path = lockPath(t);
+        const other = await holder(t, path, options);
+        const next = await waiter(t, path, options);
+        const { code, stdout } = await kill(path);
+        assert.deepEqual([code, (await other.ended).signal], [0, 'SIGTERM']);
+        assert.match(stdout, new RegExp(`^ended .*pid ${other.pid}`));
+        assert.equal(await next.line(), 'held');
+        next.say();
+        assert.deepEqual(await next.ended, { code: 0, signal: null });
+      },
+    );
   }
 
   test('ends every reader, also one that is stopped', async (t) => {
@@ -103,14 +162,11 @@ describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
     },
   );
 
-  for (const [name, change, skip] of [
-    ['file was deleted', (path) => rmSync(path), false],
-    [
-      'folder was renamed',
-      (path) => renameSync(dirname(path), `${dirname(path)}.old`),
-      unlessLinuxFor("list of each descriptor's locks"),
-    ],
+  for (const [name, change] of [
+    ['file was deleted', (path) => rmSync(path)],
+    ['folder was renamed', (path) => renameSync(dirname(path), `${dirname(path)}.old`)],
   ]) {
+    const skip = unlessLinuxFor("list of each descriptor's locks");
     test(`ends a holder whose ${name}`, { skip }, async (t) => {
       const path = join(scratch(t), 'locks/job.lock');
       mkdirSync(dirname(path));

@@ -99,6 +99,18 @@ describe('kernlock list', { concurrency: 4 }, () => {
     assert.deepEqual([code, stdout], [0, '']);
   });
 
+  test(
+    '--overdue warns of a holder with no label, if its process is old enough',
+    { skip: unlessPosix },
+    async (t) => {
+      const path = lockPath(t);
+      const other = await holder(t, path);
+      const late = await list(dirname(path), '--overdue', '1ms');
+      assert.match(late.stderr, new RegExp(`may be overdue: it is held by pid ${other.pid} `));
+      assert.equal((await list(dirname(path), '--overdue', '1h')).stderr, '');
+    },
+  );
+
   test('is 69 for a folder that it cannot read, and still lists the others', async (t) => {
     const path = lockPath(t);
     await holder(t, path, { label: 'backup' });

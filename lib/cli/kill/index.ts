@@ -3,16 +3,17 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { isWindows, LockError, now, quote, runSync, Volume, type ProcessRow } from '../../system';
 import { describeHolders, Survey } from '../../holders';
 import { examine, type Findings } from '../../lock';
-import { toInspectRequest } from '../../api/options';
+import { slotFiles } from '../../api/slots';
 import { duration, flagsAndOperands, type FlagTypes } from '../flags';
 import { HELP } from '../help';
-import { Exit, ExitCode, print, usageError } from '../output';
+import { Exit, ExitCode, print, usageError, warn } from '../output';
+import { TARGET_FLAGS, targetOf, warnOfOtherSlots } from '../target';
 import { Family, signal } from './family';
 import { Holds } from './proof';
 
 const FLAGS: FlagTypes = {
   'kill-after': { type: 'string' },
-  'legacy-mkdir': { type: 'boolean' },
+  ...TARGET_FLAGS,
   help: { type: 'boolean', short: 'h' },
 };
 
@@ -27,7 +28,7 @@ const pidsOf = (rows: Iterable<ProcessRow>): string =>
   Array.from(rows, ({ pid }) => pid).join(', ');
 
 /** TERM, then KILL after `killAfterMs`. Resolves when none is left. */
-async function end(holds: Holds, killAfterMs: number): Promise<void> {
+async function end(holds: Holds[], killAfterMs: number): Promise<void> {
   const killAt = now() + killAfterMs;
   const family = new Family();
   const forbidden = new Map<number, ProcessRow>();
@@ -35,10 +36,14 @@ async function end(holds: Holds, killAfterMs: number): Promise<void> {
     for (const row of rows) if (!signal(row, name)) forbidden.set(row.pid, row);
   };
   const living = (): ProcessRow[] => family.refresh().filter(({ pid }) => !forbidden.has(pid));
-  const isJob = ({ pid }: ProcessRow): boolean => !holds.wrappers.has(pid);
+  const isJob = ({ pid }: ProcessRow): boolean => !holds.some(({ wrappers }) => wrappers.has(pid));
+  const heirs = (): ProcessRow[] => {
+    const survey = new Survey();
+    return holds.flatMap((some) => some.heirs(survey));
+  };
 
-  family.add(holds.keepers);
-  for (let rows = living(); rows.length > 0; family.add(holds.heirs()), rows = living()) {
+  family.add(holds.flatMap(({ keepers }) => keepers));
+  for (let rows = living(); rows.length > 0; family.add(heirs()), rows = living()) {
     // Only once: what a holder starts on TERM is its clean-up, and has until KILL.
     send(rows.filter(isJob), 'SIGTERM');
     if (!isWindows) send(rows, 'SIGCONT');
@@ -55,7 +60,18 @@ async function end(holds: Holds, killAfterMs: number): Promise<void> {
 
 function whyHidden({ state, oldCode }: Findings): string {
   if (oldCode) return `${oldCode}. No kernel lock shows who made it, so it gets no signal`;
+  if (process.platform === 'darwin' && state.holders.every(({ label }) => label === undefined)) {
+    const guess = state.holders.length > 0 ? ` It may be ${describeHolders(state.holders)}.` : '';
+    return `macOS can't prove who holds a lock that has no label.${guess} Check and end it yourself, and give the lock a label for next time`;
+  }
   return `it is held by ${describeHolders(state.holders)}, but no process here can be shown to keep it. Run this as the holder's user, on its machine and in its container`;
+}
+
+/** A holder that could not be found may simply have left. */
+function hasStayed(before: Findings, { state }: Findings): boolean {
+  if (state.locked === false) return false;
+  const names = new Set(before.state.holders.map((holder) => JSON.stringify(holder)));
+  return state.holders.length === 0 || state.holders.some((one) => names.has(JSON.stringify(one)));
 }
 
 export async function kill(args: string[]): Promise<number> {
@@ -64,32 +80,39 @@ export async function kill(args: string[]): Promise<number> {
   if (!file || extra.length > 0) throw usageError('kill needs one FILE');
   const killAfter = flags.get('kill-after');
   const killAfterMs = killAfter ? duration(killAfter) : 10_000;
-  // `list` shows a bridged lock under its directory's name.
-  const legacyMkdir = flags.has('legacy-mkdir') || existsSync(`${file}.kernlock`);
   try {
-    const { spec, deadline } = toInspectRequest(file, true, { legacyMkdir });
-    const look = (survey: Survey): Findings =>
-      runSync(examine(spec, deadline.forCleanUp(), survey));
-    const survey = new Survey();
-    const found = look(survey);
-    const { locked, holders } = found.state;
-    if (locked === false) return print('free');
-    if (locked === null) throw failure(`can't tell whether anyone holds ${quote(file)}`);
-    const holds = new Holds(found, survey, new Volume(spec.file).isLocal === true);
-    await end(holds, killAfterMs);
-    if (holds.isAnyHidden) {
-      // A holder that could not be found may simply have left.
-      const after = look(new Survey());
-      const names = new Set(holders.map((holder) => JSON.stringify(holder)));
-      const stayers = after.state.holders.filter((holder) => names.has(JSON.stringify(holder)));
-      if (
-        after.state.locked !== false &&
-        (stayers.length > 0 || after.state.holders.length === 0)
-      ) {
+    const request = targetOf(file, flags, true);
+    const { spec, deadline, slots } = request;
+    const look = (path: string, survey: Survey): Findings =>
+      runSync(examine({ ...spec, file: path }, deadline.forCleanUp(), survey));
+    const isLocal = new Volume(spec.file).isLocal === true;
+    // All slots are looked at before any signal, or a waiter would enter one and be ended too.
+    const held = (slots ? runSync(slotFiles(request, slots)) : [spec.file]).flatMap((path) => {
+      const survey = new Survey();
+      const found = look(path, survey);
+      const { locked } = found.state;
+      if (locked === null) throw failure(`can't tell whether anyone holds ${quote(file)}`);
+      return locked ? [{ path, found, holds: new Holds(found, survey, isLocal) }] : [];
+    });
+    await end(
+      held.map(({ holds }) => holds),
+      killAfterMs,
+    );
+    for (const { path, found, holds } of held) {
+      const after = holds.isAnyHidden && look(path, new Survey());
+      if (after && hasStayed(found, after)) {
         throw failure(`can't end the holder of ${quote(file)}: ${whyHidden(after)}`);
       }
     }
-    return print(holds.keepers.length > 0 ? `ended ${describeHolders(holders)}` : 'released');
+    const ended = held.flatMap(({ found, holds }) =>
+      holds.keepers.length > 0 ? [found.state.holders] : [],
+    );
+    if (ended.length > 0) print(`ended ${describeHolders(ended.flat())}`);
+    else print(held.length > 0 ? 'released' : 'free');
+    // "free" alone would hide a wrong name or working folder.
+    if (held.length === 0 && !existsSync(spec.file)) warn(`there is no file ${quote(file)}`);
+    warnOfOtherSlots(file, flags);
+    return 0;
   } catch (error) {
     throw error instanceof LockError ? failure(error.message) : error;
   }

@@ -1,9 +1,9 @@
 // Showing which processes hold a lock, by what they have open.
-import { openSync } from 'node:fs';
+import { fstatSync, openSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { Survey, Trace } from '../../holders';
 import type { Findings } from '../../lock';
-import { isWindows, READ_PLAIN_FILE, type ProcessRow } from '../../system';
+import { isSameFile, isWindows, READ_PLAIN_FILE, type ProcessRow } from '../../system';
 
 type HolderRecord = Findings['records'][number];
 
@@ -17,12 +17,16 @@ export class Holds {
   private readonly traces: Trace[];
 
   constructor({ records, flocks }: Findings, survey: Survey, isLocal: boolean) {
-    const recorded = records.map((record) =>
-      isWindows ? writerOf(record, survey, isLocal) : Trace.ofRecord(record.stats).keepers(survey),
+    const pinned = records.map((record) =>
+      pin(record) ? Trace.ofRecord(record.stats) : undefined,
     );
-    // macOS shows who has ever locked the file. That proves nothing if there are several.
-    const isProof = process.platform === 'linux' || (flocks.length === 1 && records.length === 0);
-    const proven = isProof ? flocks : [];
+    const recorded = records.map((record, i) =>
+      isWindows ? writerOf(record, survey, isLocal) : (pinned[i]?.keepers(survey) ?? []),
+    );
+    // If the writer has left during the look, a flock that was seen may be the next holder's.
+    const mayBeOver = records.some(({ shared }, i) => !shared && recorded[i]!.length === 0);
+    // macOS shows only who has ever locked the file: XNU's sys_flock never clears FWASLOCKED.
+    const proven = process.platform === 'linux' && !mayBeOver ? flocks : [];
     const unrecorded = proven.map(({ trace, taker }) =>
       trace.isOfOneHold
         ? trace.keepers(survey)
@@ -30,29 +34,34 @@ export class Holds {
     );
     const kept = [...recorded, ...unrecorded];
     this.keepers = kept.flat().flatMap((pid) => survey.process(pid) ?? []);
-    this.isAnyHidden = kept.length === 0 || kept.some((pids) => pids.length === 0);
+    this.isAnyHidden =
+      kept.length === 0 || proven.length < flocks.length || kept.some((pids) => pids.length === 0);
     this.wrappers = new Set(
       records.flatMap(({ wrapperPid }, i) => recorded[i]!.filter((pid) => pid === wrapperPid)),
     );
-    const takersKnown = flocks.filter(({ trace, taker }) => trace.isOfOneHold && taker > 0);
+    const takersKnown = proven.filter(({ trace, taker }) => trace.isOfOneHold && taker > 0);
     this.traces = [
-      ...records.filter(keepOpen).map(({ stats }) => Trace.ofRecord(stats)),
+      ...pinned.flatMap((trace) => trace ?? []),
       ...takersKnown.map(({ trace }) => trace),
     ];
   }
 
   /** Those that keep these holds now, such as an orphan that a holder left as it ended. */
-  heirs(): ProcessRow[] {
-    const survey = new Survey();
+  heirs(survey: Survey): ProcessRow[] {
     const pids = this.traces.flatMap((trace) => trace.keepers(survey));
     return pids.flatMap((pid) => survey.process(pid) ?? []);
   }
 }
 
-/** Or ext4 would give its inode number to the next holder's record. False if it has no heirs. */
-function keepOpen({ path }: HolderRecord): boolean {
+/**
+ * Keeps a record open for good, since ext4 gives a freed inode number to the next file that anyone
+ * makes. False if that may have happened already.
+ */
+function pin({ path, stats }: HolderRecord): boolean {
   try {
-    return !isWindows && openSync(path, READ_PLAIN_FILE) >= 0;
+    if (isWindows) return false;
+    const opened = fstatSync(openSync(path, READ_PLAIN_FILE), { bigint: true });
+    return isSameFile(opened, stats) && opened.birthtimeNs === stats.birthtimeNs;
   } catch {
     return false;
   }

@@ -1,7 +1,10 @@
 // Finding the locks in a folder, from one listing of it.
+import { isUtf8 } from 'node:buffer';
 import { readdirSync, realpathSync, statSync, type Dirent } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, sep } from 'node:path';
 import { RECORD_SUFFIX, Survey } from '../../holders';
+import { absolute } from '../../system';
+import { reachable } from '../launch';
 import { SEAT_SUFFIX } from '../run/take';
 
 const SIDE_SUFFIX = '.kernlock';
@@ -11,10 +14,15 @@ export interface Candidate {
   isBridged: boolean;
 }
 
+/** Not join(), which would fold a `..` that follows a link. */
+export function inside(folder: string, name: string): string {
+  return folder.endsWith(sep) ? folder + name : folder + sep + name;
+}
+
 function isFile(folder: string, entry: Dirent): boolean {
   if (!entry.isSymbolicLink()) return entry.isFile();
   try {
-    return statSync(join(folder, entry.name)).isFile();
+    return statSync(inside(folder, entry.name)).isFile();
   } catch {
     return false;
   }
@@ -37,17 +45,18 @@ export class FolderSurvey extends Survey {
 
   /** The folder's real path, and all that may be a lock in it, in order. */
   list(folder: string): [string, Candidate[]] {
-    const real = realpathSync.native(folder);
+    const bytes = realpathSync.native(folder, 'buffer');
+    const real = isUtf8(bytes) ? bytes.toString() : absolute(reachable(folder));
     const entries = readdirSync(real, { withFileTypes: true });
     const recorded = new Set(entries.flatMap(({ name }) => recordedName(name) ?? []));
     const files = entries.filter((entry) => !recordedName(entry.name) && isFile(real, entry));
     for (const entry of files) {
       // A link's records are beside its target, and those of a very long name go by another.
       const isPlain = entry.isFile() && Buffer.byteLength(entry.name) < 200;
-      if (isPlain && !recorded.has(entry.name)) this.unrecorded.add(join(real, entry.name));
+      if (isPlain && !recorded.has(entry.name)) this.unrecorded.add(inside(real, entry.name));
     }
     const deleted = this.deletedPaths()
-      .filter((path) => dirname(path) === real)
+      .filter((path) => dirname(path) === bytes.toString())
       .map((path) => recordedName(basename(path)) ?? basename(path));
     const standsIn = (name: string): boolean => /^[\da-f]{32}$/.test(name);
     const names = new Set([

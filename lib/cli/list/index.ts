@@ -1,12 +1,12 @@
-import { join } from 'node:path';
-import { codeOf, LockError, printable, quote, runSync } from '../../system';
+import { codeOf, LockError, printable, quote, runSync, type Holder } from '../../system';
+import { describeHolders } from '../../holders';
 import { examine } from '../../lock';
 import { toInspectRequest } from '../../api/options';
-import { ageOf } from '../age';
+import { ageOf, processAge } from '../age';
 import { duration, flagsAndOperands, type FlagTypes } from '../flags';
 import { HELP } from '../help';
 import { ExitCode, print, usageError, warn } from '../output';
-import { FolderSurvey, type Candidate } from './folder';
+import { FolderSurvey, inside, type Candidate } from './folder';
 import { table, type ListedLock } from './table';
 
 const FLAGS: FlagTypes = {
@@ -32,7 +32,7 @@ function locksIn(folder: string, survey: FolderSurvey): ListedLock[] | undefined
     // Not join(), which would fold a `..` that follows a link.
     const path = folder === '.' ? name : folder.replace(/\/*$/, '/') + name;
     try {
-      const request = toInspectRequest(join(real, name), true, { legacyMkdir: isBridged });
+      const request = toInspectRequest(inside(real, name), true, { legacyMkdir: isBridged });
       const { state } = runSync(examine(request.spec, request.deadline, survey));
       if (state.locked || state.waiters || state.abandoned) locks.push({ path, ...state });
       if (state.locked === null) unknown.push(path);
@@ -46,6 +46,22 @@ function locksIn(folder: string, survey: FolderSurvey): ListedLock[] | undefined
   return locks;
 }
 
+/** Only a label gives a hold an age. One with none gets a warning, unless its process is too young. */
+function overdueAmong(locks: ListedLock[], limit: number): ListedLock[] {
+  const mayBeLate = (holder: Holder): boolean =>
+    ageOf(holder) === undefined && (processAge(holder) ?? Infinity) > limit;
+  return locks.filter(({ path, locked, holders }) => {
+    if (holders.some((holder) => (ageOf(holder) ?? 0) > limit)) return true;
+    const doubtful = holders.filter(mayBeLate);
+    if (locked && (holders.length === 0 || doubtful.length > 0)) {
+      warn(
+        `${quote(path)} may be overdue: it is held by ${describeHolders(doubtful)}, with no label to say since when`,
+      );
+    }
+    return false;
+  });
+}
+
 export function list(args: string[]): number {
   const [flags, folders] = flagsAndOperands(args, FLAGS);
   if (flags.has('help')) return print(HELP);
@@ -54,11 +70,8 @@ export function list(args: string[]): number {
   const limit = overdue && duration(overdue);
   const survey = new FolderSurvey();
   const found = (folders.length > 0 ? folders : ['.']).map((folder) => locksIn(folder, survey));
-  const locks = found
-    .flatMap((some) => some ?? [])
-    .filter(
-      ({ holders }) => limit === undefined || holders.some((one) => (ageOf(one) ?? 0) > limit),
-    );
+  const all = found.flatMap((some) => some ?? []);
+  const locks = limit === undefined ? all : overdueAmong(all, limit);
   if (flags.has('json')) print(printable(JSON.stringify(locks)));
   else if (locks.length > 0) print(table(locks));
   if (found.includes(undefined)) return ExitCode.Unavailable;

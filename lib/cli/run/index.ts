@@ -2,7 +2,7 @@ import type { Grant, Hold } from '../../lock';
 import { Deadline, isWindows, LockError, processCalls, now, runAsync, runSync } from '../../system';
 import { announceWrapper, describeHolders } from '../../holders';
 import { Descendants } from './descendants';
-import { descriptorsOf, inheritedDescriptors, letGo } from '../descriptors';
+import { descriptorsOf, inheritedDescriptors, letGo, reserveShellNumbers } from '../descriptors';
 import { startJob, type Job } from '../job';
 import { appendLog, leadsToLog, type Outcome } from './log';
 import { ExitCode, warn } from '../output';
@@ -104,6 +104,7 @@ export async function run(args: string[]): Promise<number> {
   const options = parseRun(args);
   for (const signal of options.ignoredSignals) process.on(signal, () => {});
   const inherited = inheritedDescriptors();
+  reserveShellNumbers();
   const start = now();
   let grant: Grant;
   try {

@@ -1,7 +1,9 @@
 import { basename } from 'node:path';
 import type { LockOptions } from '../../api/types';
 import {
+  count,
   duration,
+  MOST,
   exitCode,
   flagsAndOperands,
   wrongValue,
@@ -44,9 +46,6 @@ const CONFLICTS = [
   ['remove', 'legacy-mkdir'],
 ] as const;
 
-/** Of files, slots and waiters. */
-const MOST = 1024;
-
 export interface RunOptions {
   files: string[];
   command: string[];
@@ -70,13 +69,6 @@ function signals(flag: Flag | undefined): NodeJS.Signals[] {
     throw wrongValue(flag, `some of ${IGNORABLE.join(',')}`);
   }
   return names.map((name) => `SIG${name}` as NodeJS.Signals);
-}
-
-function count(flag: Flag | undefined, least: number): number | undefined {
-  if (!flag) return undefined;
-  const value = /^\d+$/.test(flag.value) ? Number(flag.value) : NaN;
-  if (value >= least && value <= MOST) return value;
-  throw wrongValue(flag, `a whole number from ${least} to 1,024`);
 }
 
 function permissions(flag: Flag | undefined): number | undefined {

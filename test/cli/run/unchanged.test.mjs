@@ -149,6 +149,16 @@ describe('kernlock run', { skip: unlessPosix, concurrency: 4 }, () => {
     assert.equal((await sh(t, script)).code, 75);
   });
 
+  test("keeps the lock's descriptors above a script's own", async (t) => {
+    // Unlike Node, Bun leaves low numbers free. Here the caller's are closed to make such a gap.
+    const gap = `for (const fd of [5, 6, 7, 8]) require('node:fs').closeSync(fd); require(process.argv[1])`;
+    const job = 'for fd in 5 6 7 8; do if (true <&$fd) 2>/dev/null; then echo $fd; fi; done';
+    const script = 'exec "$@" 5</dev/null 6<&5 7<&5 8<&5';
+    const run = [KERNLOCK[0], '-e', gap, KERNLOCK[1], 'run', lockPath(t), '--', 'sh', '-c', job];
+    const { code, stdout } = await finished(['sh', '-c', script, 'sh', ...run]);
+    assert.deepEqual([code, stdout], [0, '']);
+  });
+
   test('refuses a lock whose name is not UTF-8', async (t) => {
     const { code, stderr } = await sh(t, `kernlock run "$(printf '\\351')" -- true`);
     assert.equal(code, 64);
