@@ -1,5 +1,6 @@
 // Who has a flock on a file and who waits for one, whatever program they are.
 import {
+  Cache,
   descriptorFacts,
   deviceName,
   isOnlyOpener,
@@ -65,9 +66,30 @@ export function searchHolders(survey: Survey, lock: NativeLock, realPath: string
   return marked.length > 0 ? marked : present;
 }
 
+/** The last writer seen of each inode number. A hint, which is checked at each use. */
+const lastWriters = new Cache<{ pid: number; isIdle: true }>();
+
+/**
+ * A writer that still has the file's flock is its only holder. Asking that one process spares a
+ * caller that keeps trying the table, whose every read stalls all of the machine's file locks.
+ */
+function unchangedWriter(survey: Survey, file: Identity): Flock | undefined {
+  const taker = lastWriters.get(String(file.ino))?.pid;
+  if (taker === undefined) return undefined;
+  const line = new RegExp(`^lock:.* FLOCK +\\w+ +WRITE +${taker} `, 'm');
+  if (survey.openingsBy(taker, file)?.some(({ fd }) => line.test(descriptorFacts(taker, fd)))) {
+    return { trace: Trace.ofFlock(file, taker), taker, shared: false };
+  }
+  lastWriters.delete(String(file.ino));
+  return undefined;
+}
+
 /** What Linux's table says of a probed file, checked where the table may mislead. */
 export function* listedFlocks(deadline: Deadline, lock: NativeLock, survey: Survey): Steps<Flocks> {
   const file = lock.identity();
+  // Only the table has the waiters.
+  const writer = survey.isThorough ? undefined : unchangedWriter(survey, file);
+  if (writer) return { ...UNKNOWN_FLOCKS, held: [writer] };
   const table = yield* survey.kernelTable(deadline);
   if (!table) return UNKNOWN_FLOCKS;
   const sameNumber = table.get(String(file.ino)) ?? [];
@@ -82,6 +104,9 @@ export function* listedFlocks(deadline: Deadline, lock: NativeLock, survey: Surv
         Trace.ofFlock(file, pid).keepers(survey).length > 0;
   const confirmed = doubtful.filter(isOfThisFile);
   const listed = [...certain, ...confirmed];
+  const writerPid = listed.find(({ isWaiting, shared }) => !isWaiting && !shared)?.pid;
+  if (writerPid !== undefined)
+    lastWriters.remember(String(file.ino), { pid: writerPid, isIdle: true });
   const takerIn = (pid: number): number => (seesOpenFiles() ? Math.max(0, pid) : 0);
   return {
     held: listed

@@ -1,9 +1,10 @@
 // Linux lists flock holders only in /proc/locks.
-import { readFile, readFileSync } from 'node:fs';
+import { closeSync, openSync, read, readFileSync } from 'node:fs';
 import { hasLackedThreads, now, type Deadline, type Steps } from '../system';
 
 /** The read may queue behind the program's own work in libuv's pool. Then it is done here. */
 const PATIENCE_MS = 250;
+const CHUNK_BYTES = 65_536;
 
 export interface ListedLock {
   device: string;
@@ -42,13 +43,33 @@ interface Reading {
 let current: Reading | undefined;
 let next: Reading | undefined;
 
+let chunk: Buffer | undefined;
+
+/** Only the reads stall, so only they go to libuv's pool: `readFile` would make three trips more. */
+function readText(then: (text: string | undefined) => void): void {
+  let fd: number;
+  try {
+    fd = openSync('/proc/locks', 'r');
+  } catch {
+    return then(undefined);
+  }
+  const buffer = (chunk ??= Buffer.allocUnsafeSlow(CHUNK_BYTES));
+  const readOn = (text: string): void =>
+    read(fd, buffer, 0, CHUNK_BYTES, null, (error, length) => {
+      if (!error && length > 0) return readOn(text + buffer.toString('latin1', 0, length));
+      closeSync(fd);
+      then(error ? undefined : text);
+    });
+  readOn('');
+}
+
 function startReading(): void {
   const reading = (current = next);
   next = undefined;
   if (!reading) return;
-  readFile('/proc/locks', 'latin1', (error, text) => {
+  readText((text) => {
     reading.isDone = true;
-    if (!error) reading.table = parse(text);
+    if (text !== undefined) reading.table = parse(text);
     for (const deadline of reading.sleepers) deadline.wake();
     startReading();
   });
@@ -56,7 +77,7 @@ function startReading(): void {
 
 function readTableSync(): Table | undefined {
   try {
-    return parse(readFileSync('/proc/locks', 'latin1'));
+    return parse(readFileSync('/proc/locks', 'utf8'));
   } catch {
     return undefined;
   }

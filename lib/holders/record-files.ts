@@ -1,8 +1,9 @@
 // Reading holder records; docs/formats.md has the format. They have fixed names, so that finding
 // them never lists the folder.
-import { existsSync, type BigIntStats } from 'node:fs';
+import type { BigIntStats } from 'node:fs';
 import { basename } from 'node:path';
 import {
+  existingPaths,
   isRangeLocked,
   isSameFile,
   READ_PLAIN_FILE,
@@ -107,17 +108,20 @@ function* read(files: Files, path: string): Steps<FoundRecord | undefined> {
   }
 }
 
-function* mayExist(files: Files, path: string): Steps<boolean> {
-  if (files.volume.isLocal) return existsSync(path);
+function* existing(files: Files, paths: string[]): Steps<string[]> {
+  if (files.volume.isLocal) return existingPaths(paths);
   const options = { bigint: true, throwIfNoEntry: false } as const;
-  return (yield* files.attempt(['ENOENT', 'ENAMETOOLONG'], 'lstat', path, options)) !== undefined;
+  const found: string[] = [];
+  for (const path of paths) {
+    if (yield* files.attempt(['ENOENT', 'ENAMETOOLONG'], 'lstat', path, options)) found.push(path);
+  }
+  return found;
 }
 
 export function* findRecords(files: Files, paths: string[]): Steps<FoundRecord[]> {
   const records: FoundRecord[] = [];
-  for (const path of paths) {
-    const exists = yield* mayExist(files, path);
-    const found = exists ? yield* read(files, path) : undefined;
+  for (const path of yield* existing(files, paths)) {
+    const found = yield* read(files, path);
     if (found) records.push(found);
   }
   return records;

@@ -1,5 +1,6 @@
 // Which files other processes have open.
 import { readFileSync, readlinkSync } from 'node:fs';
+import { toNamespacedPath } from 'node:path';
 import { addon, type Identity } from './addon';
 import { Status } from './codes';
 import { closeKeptOpen } from './kept-open';
@@ -15,8 +16,16 @@ export interface OpenFile extends Identity {
 
 /** native/holders/open_files.h explains them. */
 export interface OpenFileCalls {
+  /** Of up to 32 paths with NUL between them: one bit for each that exists, lowest first. */
+  findExisting(paths: string): number;
   listOpenFiles(pid: number): OpenFile[] | undefined;
   probeOtherOpeners(fd: number): Status;
+}
+
+/** Those of up to 32 paths that exist. It runs on this thread, so their disk must be local. */
+export function existingPaths(paths: string[]): string[] {
+  const found = addon().findExisting(paths.map(toNamespacedPath).join('\0'));
+  return found === 0 ? [] : paths.filter((_, index) => found & (1 << index));
 }
 
 function procLink(path: string): string | undefined {

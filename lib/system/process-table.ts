@@ -20,7 +20,7 @@ export interface ProcessRow {
 function fromProc(pid: number): ProcessRow[] {
   let stat: string;
   try {
-    stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
+    stat = readFileSync(`/proc/${pid}/stat`, 'utf8');
   } catch {
     return []; // It has just ended.
   }

@@ -1,6 +1,8 @@
 // What finding a lock's holders needs.
 #include "../exports.h"
 
+#include <cstring>
+
 #include "open_files.h"
 
 namespace kernlock {
@@ -31,9 +33,20 @@ Napi::Value probeOtherOpeners(const Call& call) {
   return number(call, os::probeOtherOpeners(integer(call[0])));
 }
 
+Napi::Value findExisting(const Call& call) {
+  Text paths = text(call[0]);
+  uint32_t found = 0, bit = 1;
+  for (size_t at = 0; at < paths.size(); at += strlen(&paths[at]) + 1, bit <<= 1) {
+    os::Identity identity;
+    if (os::identify(&paths[at], false, &identity) == kOk) found |= bit;
+  }
+  return number(call, static_cast<int>(found));
+}
+
 }  // namespace
 
 void exportHolders(Napi::Object exports) {
+  KERNLOCK_EXPORT(findExisting, nullptr);
   KERNLOCK_EXPORT(listOpenFiles, nullptr);
   KERNLOCK_EXPORT(probeOtherOpeners, nullptr);
 }

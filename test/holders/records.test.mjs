@@ -146,14 +146,13 @@ describe('a record', { concurrency: 4 }, () => {
     const loser = actor(
       t,
       ({ lockSync }, { say, require }, path) => {
-        // The winner's record appears right after the first look for it.
-        const fs = require('node:fs');
-        const { existsSync } = fs;
-        fs.existsSync = (file) => {
-          if (!file.endsWith('.kernlock-holder.31')) return existsSync(file);
-          fs.existsSync = existsSync;
-          lockSync(path, { shared: true, label: 'winner' });
-          return false;
+        // Each look starts from the real path. The winner's record appears only for the second.
+        const { realpathSync } = require('node:fs');
+        const { native } = realpathSync;
+        let looks = 0;
+        realpathSync.native = (file) => {
+          if (++looks === 2) lockSync(path, { shared: true, label: 'winner' });
+          return native(file);
         };
         process.uptime = () => 0; // However slow the machine, its patience lasts.
         try {

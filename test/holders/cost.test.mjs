@@ -1,0 +1,64 @@
+// What naming a holder may skip, and what it must still find.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import { test } from 'node:test';
+import { flockSync, inspect, lock } from 'kernlock';
+import { actor } from '../support/actors.mjs';
+import { lockPath } from '../support/files.mjs';
+import { holder } from '../support/locks.mjs';
+import { unlessLinuxFor } from '../support/skips.mjs';
+
+const skip = unlessLinuxFor('table of locks');
+const pids = (holders) => holders.map(({ pid }) => pid).sort();
+const namedByError = (path) => lock(path, 0).then(assert.fail, ({ holders }) => pids(holders));
+
+test("only the first error about a writer reads Linux's table", { skip }, async (t) => {
+  const path = lockPath(t);
+  const { pid } = await holder(t, path);
+  const { mock } = t.mock.method(fs, 'openSync');
+  for (let round = 0; round < 3; round++) assert.deepEqual(await namedByError(path), [pid]);
+  assert.equal(mock.calls.filter((call) => call.arguments[0] === '/proc/locks').length, 1);
+});
+
+test('an error names those who came after the last writer', { skip }, async (t) => {
+  const path = lockPath(t);
+  fs.writeFileSync(path, '');
+  const first = actor(
+    t,
+    async ({ flockSync }, { say, heard, require }, path) => {
+      const fd = require('node:fs').openSync(path, 'r');
+      flockSync(fd, 'exclusive');
+      say('writes');
+      await heard();
+      flockSync(fd, 'shared');
+      say('reads');
+      await heard();
+    },
+    [path],
+  );
+  assert.equal(await first.line(), 'writes');
+  assert.deepEqual(await namedByError(path), [first.pid]);
+  first.say();
+  assert.equal(await first.line(), 'reads');
+  const second = await holder(t, path, { shared: true });
+  assert.deepEqual(await namedByError(path), pids([first, second]));
+});
+
+test('a holder is found in a table that takes many reads', { skip }, async (t) => {
+  const path = lockPath(t);
+  const paths = Array.from({ length: 200 }, (_, index) => `${path}.${index}`);
+  for (const each of paths) {
+    const fd = fs.openSync(each, 'w');
+    t.after(() => fs.closeSync(fd));
+    flockSync(fd, 'exclusive');
+  }
+  const states = await Promise.all(paths.map((each) => inspect(each)));
+  // The table is no snapshot: another test's lock that goes between two reads can hide a line.
+  assert.ok(states.filter(({ locked }) => locked).length > 150);
+});
+
+test('a record is found under the last of its names', async (t) => {
+  const path = lockPath(t);
+  fs.writeFileSync(`${path}.kernlock-holder.31`, '{"v":1,"label":"last"}\n');
+  assert.deepEqual((await inspect(path)).abandoned, { label: 'last' });
+});
