@@ -78,7 +78,7 @@ export const floor =
   (calls) =>
   ({ folder, quick }) => {
     const built = join(folder, 'floor');
-    execFileSync('cc', ['-O2', '-o', built, program('floor.c')]);
+    execFileSync('cc', ['-O2', '-pthread', '-o', built, program('floor.c')]);
     return () => printedNumber(built, [folder, quick ? '5' : '40', calls]);
   };
 

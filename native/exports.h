@@ -19,7 +19,12 @@ void exportLegacy(Napi::Object exports);
 void exportProcesses(Napi::Object exports);
 void exportChildren(Napi::Object exports);
 
-inline int integer(Napi::Value value) { return value.As<Napi::Number>().Int32Value(); }
+// Every lock reads several, and Napi::Number's own checks take longer than the reading.
+inline int integer(Napi::Value value) {
+  int32_t result = 0;
+  napi_get_value_int32(value.Env(), value, &result);
+  return result;
+}
 
 // Napi::Number knows only doubles, which cost V8 a conversion.
 inline Napi::Value number(const Call& call, int value) {

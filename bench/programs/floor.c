@@ -4,6 +4,7 @@
 // serves as the high folder.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,8 +101,15 @@ static double meanInLoop(void (*takeAndRelease)(void), double milliseconds) {
   return (now() - start) / locks;
 }
 
+// In a process with threads, as Node is, each call on a descriptor costs more.
+static void* idle(void* nothing) {
+  pause();
+  return nothing;
+}
+
 int main(int count, char** words) {
-  if (count != 4) return 64;
+  pthread_t thread;
+  if (count != 4 || pthread_create(&thread, NULL, idle, NULL) != 0) return 64;
   snprintf(folderPath, sizeof folderPath, "%s", words[1]);
   snprintf(highPath, sizeof highPath, "%s", words[1]);
   *strrchr(highPath, '/') = '\0';

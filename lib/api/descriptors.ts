@@ -1,6 +1,10 @@
 // flock and lockf: checks what callers pass, and makes an error of a lock that stays busy.
 import {
+  Deadline,
+  done,
   letLoopTurn,
+  Status,
+  tryDescriptor,
   lockDescriptor,
   LockError,
   Mode,
@@ -8,7 +12,7 @@ import {
   type Range,
   type Steps,
 } from '../system';
-import { toDeadline, WAIT_OPTIONS, waitOptions, wrong } from './options';
+import { timeoutOf, WAIT_OPTIONS, waitOptions, wrong } from './options';
 import type { RangeOptions } from './types';
 
 const LARGEST_OFFSET = 2n ** 63n - 1n;
@@ -38,7 +42,7 @@ function toRange(options: RangeOptions): Range {
   return { start, length };
 }
 
-export function* changeLock(
+export function changeLock(
   descriptor: unknown,
   modeName: unknown,
   timeoutOrOptions: unknown,
@@ -55,11 +59,19 @@ export function* changeLock(
   const mode = toMode(modeName);
   const range = isRange ? toRange(options) : WHOLE_FILE;
   // An unlock never waits, and often runs in a `finally` after the abort.
-  const limits = mode === Mode.Unlock ? { timeout: options.timeout } : options;
-  const deadline = toDeadline(`fd ${fd}`, limits, sync);
-  const isGranted = yield* lockDescriptor(deadline, fd, mode, range);
+  const signal = mode === Mode.Unlock ? undefined : options.signal;
+  const timeout = timeoutOf({ timeout: options.timeout, signal }, sync);
+  signal?.throwIfAborted();
+  const tried = tryDescriptor(fd, mode, range);
+  if (tried === Status.Ok && sync) return done(undefined);
+  const deadline = new Deadline(`fd ${fd}`, sync, timeout, signal);
+  return finish(deadline, lockDescriptor(deadline, fd, mode, range, tried));
+}
+
+function* finish(deadline: Deadline, locking: Steps<boolean>): Steps<void> {
+  const isGranted = yield* locking;
   // Only now: the caller may close the descriptor as soon as the call returns its promise.
-  if (!sync) yield* letLoopTurn(sync);
+  yield* letLoopTurn(deadline.sync);
   if (isGranted) return;
   const reason = 'another open file has the lock. Try again later, or wait longer';
   throw new LockError('ELOCKED', deadline.name, reason);

@@ -147,14 +147,19 @@ function toBridge(path: string, legacyMkdir: InspectOptions['legacyMkdir']): Bri
   return new Bridge(path, milliseconds('legacyMkdir.staleMs', staleMs), PidDirectory);
 }
 
-export function toDeadline(name: string, how: WaitOptions, sync: boolean, wait?: number): Deadline {
+/** `wait` is the default. */
+export function timeoutOf(how: WaitOptions, sync: boolean, wait?: number): number {
   const timeout = milliseconds('timeout', how.timeout, wait);
   if (sync && how.signal && timeout === Infinity) {
     throw new TypeError(
       "a sync call can't hear its signal while it blocks, so signal needs a finite timeout there. Add one, or use the async call",
     );
   }
-  return new Deadline(name, sync, timeout, how.signal);
+  return timeout;
+}
+
+function toDeadline(name: string, how: WaitOptions, sync: boolean, wait?: number): Deadline {
+  return new Deadline(name, sync, timeoutOf(how, sync, wait), how.signal);
 }
 
 function toSpec(given: string, options: LockOptions): LockSpec {

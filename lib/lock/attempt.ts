@@ -94,8 +94,10 @@ export class Attempt implements Member, OwnThreadWait {
   /** Null if it stayed busy until the deadline. The caller checks the signal after a grant. */
   *take(): Steps<PathLock | null> {
     const { deadline, state } = this;
-    if (!state.queue.hasTurn(this) && !(yield* this.awaitTurn())) return null;
-    let time = now();
+    const hadTurn = state.queue.hasTurn(this);
+    if (!hadTurn && !(yield* this.awaitTurn())) return null;
+    // Reading the clock is a tenth of a free lock's time in JavaScript.
+    let time = hadTurn && !this.lock ? deadline.startedAt : now();
     const turn = overdueTurn(time);
     if (turn && !deadline.sync) yield turn;
     const { readers, volume } = state;

@@ -100,15 +100,19 @@ class DescriptorCall extends NativeLock {
   }
 }
 
-/** False if it stayed busy until the deadline. */
+/** One try on this thread, unless it gives `NeedsThread`. */
+export function tryDescriptor(fd: number, mode: Mode, range: Range): Status {
+  return addon().runOnDescriptor(fd, Operation.Try, mode, range.start, range.length);
+}
+
+/** Goes on from that try. False if it stayed busy until the deadline. */
 export function* lockDescriptor(
   deadline: Deadline,
   fd: number,
   mode: Mode,
   range: Range,
+  status: Status = tryDescriptor(fd, mode, range),
 ): Steps<boolean> {
-  deadline.signal?.throwIfAborted();
-  const status = addon().runOnDescriptor(fd, Operation.Try, mode, range.start, range.length);
   if (status < Status.Ok) throw statusError(status, deadline.name);
   if (status === Status.NeedsThread || (status === Status.Busy && deadline.timeout > 0)) {
     return yield* new DescriptorCall(deadline, fd, mode, range).run(status === Status.Busy);

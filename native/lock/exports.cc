@@ -45,9 +45,12 @@ Instance& instanceOf(const Call& call) { return *static_cast<Instance*>(call.Dat
 Runner& runnerOf(const Call& call) { return *instanceOf(call).runners[integer(call[0])]; }
 
 int64_t offset(Napi::Value value) {
+  int64_t result = 0;
   bool lossless;
-  return value.IsNumber() ? value.As<Napi::Number>().Int64Value()
-                          : value.As<Napi::BigInt>().Int64Value(&lossless);
+  if (napi_get_value_int64(value.Env(), value, &result) != napi_ok) {
+    napi_get_value_bigint_int64(value.Env(), value, &result, &lossless);
+  }
+  return result;
 }
 
 Request requestOf(const Call& call, unsigned manner) {

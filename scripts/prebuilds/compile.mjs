@@ -25,10 +25,15 @@ const libcxxDefines = words(`
 
 const zigHeaders = (...names) => names.map((name) => join(zig, 'libc/include', name));
 
+// Outlined code is shorter, but slower, and larger once compressed.
+const NO_OUTLINING = '-Wl,-mllvm,-enable-machine-outliner=never';
+
 const elfFlags = (target) => [
   ...words('-shared -fPIC -D_GNU_SOURCE -Wl,--gc-sections,--strip-all,--build-id=none'),
+  // Nothing here throws, so nothing unwinds.
+  ...words('-fno-asynchronous-unwind-tables -fno-unwind-tables -Wl,--icf=all'),
   '-Wl,-z,relro,-z,now,-z,noexecstack,--hash-style=both',
-  ...(target.arch === 'arm64' ? ['-mno-outline-atomics'] : []),
+  ...(target.arch === 'arm64' ? ['-mno-outline-atomics', NO_OUTLINING] : []),
 ];
 
 // Each gives a system's header folders and flags, and may make what it links against in `scratch`.
@@ -61,7 +66,8 @@ const systems = {
     headers: zigHeaders('any-macos-any'),
     flags: [
       ...words('-bundle -mlinker-version=700 -Werror=unguarded-availability'),
-      '-Wl,-undefined,dynamic_lookup,-dead_strip,-x,-S',
+      '-Wl,-undefined,dynamic_lookup,-dead_strip,-x,-S,--icf=all',
+      NO_OUTLINING,
       libSystem,
     ],
   }),
