@@ -49,6 +49,21 @@ export function print(line: string): number {
   return 0;
 }
 
+let postponed: string[] | undefined;
+
 export function warn(line: string): void {
-  write(2, `${speaker}: ${line}\n`);
+  if (postponed) postponed.push(line);
+  else write(2, `${speaker}: ${line}\n`);
+}
+
+/**
+ * Keeps warnings back until the returned function is called. A write blocks if a pipe's reader has
+ * stalled, which may be the very reason why a job hangs.
+ */
+export function postponeWarnings(): () => void {
+  const lines: string[] = (postponed = []);
+  return () => {
+    postponed = undefined;
+    for (const line of lines) warn(line);
+  };
 }

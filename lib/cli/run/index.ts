@@ -4,8 +4,8 @@ import { announceWrapper, describeHolders } from '../../holders';
 import { Descendants } from './descendants';
 import { descriptorsOf, inheritedDescriptors, letGo, reserveShellNumbers } from '../descriptors';
 import { startJob, type Job } from '../job';
-import { appendLog, leadsToLog, type Outcome } from './log';
-import { ExitCode, warn } from '../output';
+import { appendLog, isLogPipe, leadsToLog, type Outcome } from './log';
+import { ExitCode, postponeWarnings, warn } from '../output';
 import { parseRun, type RunOptions } from './options';
 import { dieOf } from '../runtime';
 import { SignalRelay } from './signals';
@@ -82,7 +82,7 @@ async function supervise(
   if (job.pid !== undefined) for (const hold of holds) await nameJob(hold, job.pid);
 
   const isOverdue = await outlasts(job, options.maxRuntimeMs);
-  if (isOverdue) warn('the job has reached --max-runtime; ending it');
+  if (isOverdue) warn('the job has reached --max-runtime');
   if (isOverdue) await descendants?.end(options.killAfterMs);
   const killed =
     options.killsLeftovers && !isOverdue ? await descendants?.endLeftovers(options.killAfterMs) : 0;
@@ -115,13 +115,17 @@ export async function run(args: string[]): Promise<number> {
   const waitedMs = since(start);
   const abandoned = grant.holds.find(({ record }) => record?.abandoned)?.record?.abandoned;
   if (abandoned && !options.quiet) warn(`${describeHolders([abandoned])} died holding this lock`);
+  const logsAfterRelease = isLogPipe(options);
+  const resumeWarnings = postponeWarnings();
   let outcome: Result | undefined;
   try {
     outcome = await supervise(options, grant, inherited);
-    appendLog(options, { ...outcome, waitedMs, abandoned });
+    if (!logsAfterRelease) appendLog(options, { ...outcome, waitedMs, abandoned });
   } finally {
     runSync(grant.release(true, outcome?.status !== 'ok'));
+    resumeWarnings();
   }
+  if (logsAfterRelease) appendLog(options, { ...outcome, waitedMs, abandoned });
   // A shell goes on with its script after Ctrl-C, unless the command died of it.
   if (outcome.status === 'failed' && outcome.signal === 'SIGINT') dieOf('SIGINT');
   return outcome.exitCode;

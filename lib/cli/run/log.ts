@@ -36,6 +36,15 @@ export function appendLog({ log, files, lock }: RunOptions, outcome: Outcome): v
   }
 }
 
+/** Whether a write to the log can wait for ever on its reader. */
+export function isLogPipe({ log }: RunOptions): boolean {
+  try {
+    return log !== undefined && statSync(log).isFIFO();
+  } catch {
+    return false;
+  }
+}
+
 /** Whether the log is reached through this descriptor, as /dev/stdout is. */
 export function leadsToLog({ log }: RunOptions, fd: number): boolean {
   try {
