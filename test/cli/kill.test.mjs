@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { chmodSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
 import { inspect } from 'kernlock';
-import { cli, logLines, PATIENT_JOB, runningJob, wrapping } from '../support/command.mjs';
+import { cli, KERNLOCK, logLines, PATIENT_JOB, runningJob, wrapping } from '../support/command.mjs';
 import { beside, lockPath, scratch } from '../support/files.mjs';
 import { holder, isFree, waiter } from '../support/locks.mjs';
 import { command } from '../support/paths.mjs';
@@ -13,6 +14,12 @@ import { unlessInstalled, unlessLinuxFor, unlessPosix, unlessRoot } from '../sup
 import { until } from '../support/until.mjs';
 
 const unlessMacos = process.platform !== 'darwin' && 'needs macOS';
+const CONTAINED = ['unshare', '--pid', '--kill-child', '--mount-proc'];
+const unlessPidsChosen =
+  unlessLinuxFor('pid namespaces') ||
+  (spawnSync(CONTAINED[0], [...CONTAINED.slice(1), 'test', '-w', '/proc/sys/kernel/ns_last_pid'])
+    .status !== 0 &&
+    "can't choose pids in a namespace of its own");
 const kill = (...args) => cli(['kill', ...args]);
 const pidsOf = async (path) => (await inspect(path)).holders.map(({ pid }) => pid);
 
@@ -194,6 +201,25 @@ describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
       assert.deepEqual(await bystander.finish(), { code: 0, signal: null });
     });
   }
+
+  test(
+    "spares a process that gets a holder's pid between TERM and KILL",
+    { skip: unlessPidsChosen },
+    async (t) => {
+      const script = `mkfifo said
+      "$@" flock -F l sh -c 'trap "echo term" TERM; echo held; while :; do sleep 0.01; done' >said & holder=$!
+      exec <said; read held
+      "$@" kill --kill-after 2s l >/dev/null & killer=$!
+      read term; kill -STOP $killer; kill -KILL $holder; wait $holder; cat
+      echo $((holder - 1)) >/proc/sys/kernel/ns_last_pid
+      sleep 600 & [ $! = $holder ] || exit 1
+      kill -CONT $killer; wait $killer; kill -USR1 $!; wait $!; kill -l $?`;
+      const { stdout } = await finished([...CONTAINED, 'sh', '-c', script, 'sh', ...KERNLOCK], {
+        cwd: scratch(t),
+      });
+      assert.equal(stdout, 'USR1\n');
+    },
+  );
 
   test("is 69 for old code's directory, whose pid proves nothing", async (t) => {
     const path = lockPath(t);
