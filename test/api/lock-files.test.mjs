@@ -7,7 +7,7 @@ import { inspect, keyPath, lock, lockSync, tryLock, withLock, withLockSync } fro
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, lockPath, scratch } from '../support/files.mjs';
 import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
-import { unlessPosix } from '../support/skips.mjs';
+import { unlessLinuxFor, unlessPosix } from '../support/skips.mjs';
 
 const posix = { skip: unlessPosix };
 const modeOf = (path) => fs.statSync(path).mode & 0o777;
@@ -217,7 +217,8 @@ test('mode clears the drafts of killed processes, and nothing else', posix, asyn
 
 test(
   'a reader that removes the file does not refuse a shared try',
-  { skip: unlessPosix },
+  // Elsewhere inspect searches every process, which may outlast the try's patience.
+  { skip: unlessLinuxFor('table of locks') },
   async (t) => {
     const path = lockPath(t);
     const options = { shared: true, remove: true };
