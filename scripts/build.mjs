@@ -1,5 +1,6 @@
 // Builds dist/: a file for each entry point, and one for the library that they share, since Node
-// loads a few large files much faster than many small ones. `--no-types` skips the declarations.
+// loads a few large files much faster than many small ones. Two parts that a plain lock doesn't need
+// are entry points too, loaded when first used. `--no-types` skips the declarations.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { resolve } from 'node:path';
@@ -25,11 +26,13 @@ rmSync('dist', { recursive: true, force: true });
 await build({
   input: {
     index: 'lib/index.ts',
+    'holders/index': 'lib/holders/index.ts',
+    'api/features': 'lib/api/features.ts',
     cli: 'lib/cli/index.ts',
     'proper-lockfile': 'lib/legacy/proper-lockfile/index.ts',
   },
   platform: 'node',
-  external: [/^node-gyp-build/, 'signal-exit'],
+  external: [/^node-gyp-build/, 'signal-exit', '../holders/index', './features'],
   transform: { define: { KERNLOCK_VERSION: JSON.stringify(version) } },
   output: {
     dir: 'dist',

@@ -1,9 +1,10 @@
 // Checks what callers pass, and turns it into a spec and a deadline.
 import { fileURLToPath } from 'node:url';
 import { inspect } from 'node:util';
-import { Bridge, PidDirectory } from '../legacy/bridge';
+import type { Bridge } from '../legacy/bridge';
 import type { LockSpec } from '../lock';
 import { absolute, Deadline, Opening } from '../system';
+import { features } from './load-features';
 import type { InspectOptions, LockOptions, WaitOptions, WithLockOptions } from './types';
 
 const LONGEST_LABEL = 1024;
@@ -144,6 +145,7 @@ function toBridge(path: string, legacyMkdir: InspectOptions['legacyMkdir']): Bri
     legacyMkdir === true
       ? {}
       : knownOptions<{ staleMs?: unknown }>('legacyMkdir', legacyMkdir, ['staleMs']);
+  const { Bridge, PidDirectory } = features();
   return new Bridge(path, milliseconds('legacyMkdir.staleMs', staleMs), PidDirectory);
 }
 

@@ -1,8 +1,8 @@
 import { whileHolding } from '../lock';
 import { overdueTurn, runSync } from '../system';
 import { HeldLock, RELEASED } from './held-lock';
+import { features } from './load-features';
 import { checkFunction, toBodyRequest } from './options';
-import { Reentry } from './reentrant';
 import { take } from './take';
 import type { Lock, LockPath, LockTarget, PathOf, SyncLock, WithLockOptions } from './types';
 
@@ -45,7 +45,7 @@ export async function withLock<Result, Path extends LockTarget = LockPath>(
   try {
     checkFunction('fn', fn, timeoutOrOptions);
     const request = toBodyRequest(path, timeoutOrOptions, false);
-    const reentry = request.isReentrant ? new Reentry(request) : undefined;
+    const reentry = request.isReentrant ? new (features().Reentry)(request) : undefined;
     // Driven from here, so that no other task can run between the grant and `fn`.
     const steps = reentry?.take() ?? take(request, false);
     let step = steps.next();
@@ -73,7 +73,7 @@ export function withLockSync<Result, Path extends LockTarget = LockPath>(
   checkFunction('fn', fn, timeoutOrOptions);
   const request = toBodyRequest(path, timeoutOrOptions, true);
   refuseAsync(fn, 'withLock');
-  const reentry = request.isReentrant ? new Reentry(request) : undefined;
+  const reentry = request.isReentrant ? new (features().Reentry)(request) : undefined;
   const held = new HeldLock<void, Path>(
     path,
     runSync(reentry?.take() ?? take(request, false))!,

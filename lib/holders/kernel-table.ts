@@ -6,6 +6,8 @@ import { hasLackedThreads, now, type Deadline, type Steps } from '../system';
 const PATIENCE_MS = 250;
 const CHUNK_BYTES = 65_536;
 
+const ALMOST_A_PAGE = 3800;
+
 export interface ListedLock {
   device: string;
   shared: boolean;
@@ -14,6 +16,11 @@ export interface ListedLock {
 }
 
 export type Table = Map<string, ListedLock[]>;
+
+/** The kernel gives a page at a time, and skips a line if an earlier lock ends between two pages. */
+function mayLackLines(text: string | undefined): boolean {
+  return text !== undefined && text.length > ALMOST_A_PAGE;
+}
 
 function parse(text: string): Table {
   const table: Table = new Map();
@@ -46,7 +53,7 @@ let next: Reading | undefined;
 let chunk: Buffer | undefined;
 
 /** Only the reads stall, so only they go to libuv's pool: `readFile` would make three trips more. */
-function readText(then: (text: string | undefined) => void): void {
+function readOnce(then: (text: string | undefined) => void): void {
   let fd: number;
   try {
     fd = openSync('/proc/locks', 'r');
@@ -63,6 +70,12 @@ function readText(then: (text: string | undefined) => void): void {
   readOn('');
 }
 
+function readText(then: (text: string | undefined) => void): void {
+  readOnce((text) =>
+    mayLackLines(text) ? readOnce((more = '') => then(text + more)) : then(text),
+  );
+}
+
 function startReading(): void {
   const reading = (current = next);
   next = undefined;
@@ -77,7 +90,8 @@ function startReading(): void {
 
 function readTableSync(): Table | undefined {
   try {
-    return parse(readFileSync('/proc/locks', 'utf8'));
+    const text = readFileSync('/proc/locks', 'utf8');
+    return parse(mayLackLines(text) ? text + readFileSync('/proc/locks', 'utf8') : text);
   } catch {
     return undefined;
   }

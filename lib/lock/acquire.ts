@@ -1,8 +1,9 @@
 // The one way to a path lock, for the library, the command and the drop-in alike.
-import { record, type HolderRecord } from '../holders';
+import type { HolderRecord } from '../holders';
 import { letLoopTurn, type Deadline, type Steps } from '../system';
 import { Attempt } from './attempt';
 import { busyError } from './busy';
+import { evidence } from './evidence';
 import type { PathLock } from './path-lock';
 import { removeIfFree, unlinkHeld } from './removal';
 import type { HeldDirectory, LockSpec } from './spec';
@@ -66,7 +67,7 @@ export function* acquire(spec: LockSpec, deadline: Deadline, orNull: boolean): S
       if (label !== undefined) {
         // A record replaces a dead holder's, which an aborted call could tell nobody about.
         signal?.throwIfAborted();
-        hold.record = yield* record(deadline, lock, spec.file, label, spec.shared);
+        hold.record = yield* evidence().record(deadline, lock, spec.file, label, spec.shared);
       }
       signal?.throwIfAborted();
       attempt.grant();

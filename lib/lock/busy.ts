@@ -1,14 +1,8 @@
 // Saying who has a lock, from all that can be asked.
-import {
-  describeHolders,
-  inspect,
-  processHere,
-  refuseOwnWrapper,
-  Survey,
-  type Inspection,
-} from '../holders';
+import type { Inspection, Survey } from '../holders';
 import { afterTurn, Deadline, LockError, now, runAsync, type Holder, type Steps } from '../system';
 import type { Attempt } from './attempt';
+import { evidence } from './evidence';
 import type { LockSpec } from './spec';
 
 const NAMING_MS = 100;
@@ -23,9 +17,9 @@ type Asker = Pick<Attempt, 'spec' | 'deadline' | 'isBehindOwnThread'>;
 export function* examine(
   spec: LockSpec,
   deadline: Deadline,
-  survey: Survey = new Survey(),
+  survey: Survey = new (evidence().Survey)(),
 ): Steps<Findings> {
-  const found = yield* inspect(deadline, spec, survey);
+  const found = yield* evidence().inspect(deadline, spec, survey);
   const old = spec.bridge && (yield* spec.bridge.findOldHolder(deadline));
   if (!old) return found;
   const state = { ...found.state, locked: true, shared: false, holders: [old.holder] };
@@ -34,7 +28,7 @@ export function* examine(
 
 function* examineOrShrug({ spec, deadline }: Asker): Steps<Findings> {
   try {
-    return yield* examine(spec, deadline.forCleanUp(), new Survey(false));
+    return yield* examine(spec, deadline.forCleanUp(), new (evidence().Survey)(false));
   } catch {
     return { state: { locked: null, shared: false, holders: [] }, records: [], flocks: [] };
   }
@@ -77,7 +71,7 @@ function* lookForLabel(attempt: Asker): Steps<Findings> {
 export function* inTheWay(attempt: Asker): Steps<[Holder[], Findings['oldCode']]> {
   const { state, oldCode } = yield* lookForLabel(attempt);
   const isListed = state.holders.some((holder) => holder.pid === process.pid);
-  const own = attempt.isBehindOwnThread && !isListed ? [processHere(process.pid)] : [];
+  const own = attempt.isBehindOwnThread && !isListed ? [evidence().processHere(process.pid)] : [];
   return [[...own, ...state.holders.map((holder) => ({ ...holder }))], oldCode];
 }
 
@@ -85,7 +79,7 @@ export function* inTheWay(attempt: Asker): Steps<[Holder[], Findings['oldCode']]
 export function* announceWait(attempt: Attempt): Steps<void> {
   const { spec, deadline } = attempt;
   if (!spec.ignoresWrappers && process.env.KERNLOCK_HELD) {
-    yield* refuseOwnWrapper(deadline, spec.file, spec.shared);
+    yield* evidence().refuseOwnWrapper(deadline, spec.file, spec.shared);
   }
   if (spec.onWait && deadline.timeout > 0) spec.onWait((yield* inTheWay(attempt))[0]);
 }
@@ -105,6 +99,6 @@ export function lockedError(
   const advice = isBehindOwnThread
     ? 'This process is the holder: if one call is nested in the other, pass the Lock inward'
     : 'Try again later, or wait longer';
-  const reason = oldCode ?? `it is held by ${describeHolders(holders)}. ${advice}`;
+  const reason = oldCode ?? `it is held by ${evidence().describeHolders(holders)}. ${advice}`;
   return Object.assign(new LockError('ELOCKED', name, waited + reason), { holders });
 }
