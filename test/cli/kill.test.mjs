@@ -236,7 +236,7 @@ describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
     chmodSync(dirname(path), 0o755);
     const other = await holder(t, path, { label: 'root' });
     // The code is loaded while it can still be read.
-    const asNobody = `require(${JSON.stringify(join(dirname(command), 'index.js'))}).inspectSync('none');
+    const asNobody = `require(${JSON.stringify(join(dirname(command), '../test/support/second-user.cjs'))});
       const { readFileSync } = require('node:fs');
       const main = new (require('node:module'))(process.argv[1]);
       const text = readFileSync(process.argv[1], 'utf8');

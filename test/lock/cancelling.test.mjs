@@ -113,13 +113,14 @@ test(
   { skip: unlessPrlimit || unlessRoot },
   async (t) => {
     const path = lockPath(t);
-    const body = async ({ withLock, flockSync, inspect }, { require }, path) => {
+    const body = async ({ withLock, inspect }, { require }, path) => {
       const fs = require('node:fs');
       fs.chmodSync(require('node:path').dirname(path), 0o777);
-      try {
-        flockSync(999, 'unlock'); // Loads the addon while its file can still be read.
-      } catch {}
       process.setuid(65534);
+      // The thread that loading has started would serve the call. It ends after an idle second.
+      const threads = () => fs.readdirSync('/proc/self/task').length;
+      for (const before = threads(); threads() === before;)
+        await new Promise((go) => setTimeout(go, 20));
       return [await withLock(path, () => 'ran'), (await inspect(path)).locked];
     };
     const options = { through: ['prlimit', '--nproc=1'] };

@@ -189,7 +189,6 @@ test('a job keeps its path locked when its wrapper and its folder are gone', pos
 async function markAllAs(t, user, folders) {
   const body = async ({ lockfSync }, { say, heard, require }, [uid, gid], folders, taken) => {
     const { openSync } = require('node:fs');
-    lockfSync(openSync(process.execPath), 'unlock');
     process.setgroups([]);
     process.setgid(gid);
     process.setuid(uid);
@@ -253,7 +252,6 @@ test('two users hold one path across a deploy', withSecondUser, async (t) => {
   await holder(t, path);
   relink(join(app, 'current'), 'r2');
   const body = ({ tryLockSync }, _, path) => {
-    tryLockSync(`${path}2`).release();
     process.setuid(65534);
     return tryLockSync(path) !== null;
   };

@@ -2,6 +2,7 @@
 const { writeSync } = require('node:fs');
 const { createInterface } = require('node:readline');
 const { runInThisContext } = require('node:vm');
+require('./second-user.cjs');
 
 const say = (text) => void writeSync(1, `${text}\n`);
 
