@@ -5,7 +5,7 @@ import { Attempt } from './attempt';
 import { busyError } from './busy';
 import { evidence } from './evidence';
 import type { PathLock } from './path-lock';
-import { removeIfFree, unlinkHeld } from './removal';
+import { refuseUnsafeRemoval, removeIfFree, unlinkHeld } from './removal';
 import type { HeldDirectory, LockSpec } from './spec';
 import { refuseIfStopped } from './stop-file';
 
@@ -63,6 +63,7 @@ export function* acquire(spec: LockSpec, deadline: Deadline, orNull: boolean): S
     const lock = bridge ? directory?.lock : yield* attempt.take();
     if (lock) {
       hold = new Hold(attempt, lock, directory);
+      if (spec.remove) refuseUnsafeRemoval(lock, deadline.name);
       if (stopFile !== undefined) yield* refuseIfStopped(deadline, stopFile);
       if (label !== undefined) {
         // A record replaces a dead holder's, which an aborted call could tell nobody about.

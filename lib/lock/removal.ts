@@ -1,6 +1,15 @@
 // `remove`. Only an exclusive holder unlinks, and whoever wakes on the old file finds that the path
 // no longer names it, and starts over.
-import { Deadline, Files, isWindows, Opening, Operation, Status, type Steps } from '../system';
+import {
+  Deadline,
+  Files,
+  isWindows,
+  LockError,
+  Opening,
+  Operation,
+  Status,
+  type Steps,
+} from '../system';
 import { PathLock } from './path-lock';
 import { stateOf } from './path-state';
 import type { LockSpec } from './spec';
@@ -12,9 +21,18 @@ function* findEmptyFile(files: Files, file: string): Steps<bigint | undefined> {
   return stats?.isFile() && stats.size === 0n ? stats.ino : undefined;
 }
 
+export function refuseUnsafeRemoval(lock: PathLock, name: string): void {
+  if (lock.mayUnlink()) return;
+  throw new LockError(
+    'ENOLCK',
+    name,
+    '"remove" could admit two holders on this SMB mount. It needs Linux, and SMB 2 or later with the options "serverino" and "nounix". Leave it out, or keep the lock file on a local disk',
+  );
+}
+
 /** Call it while the lock is held. False if the file stays. Never fails. */
 export function* unlinkHeld(lock: PathLock, file: string, sync: boolean): Steps<boolean> {
-  if (lock.shared || isWindows) return false;
+  if (lock.shared || isWindows || !lock.mayUnlink()) return false;
   const files = new Files(new Deadline(file, sync), lock.volume);
   if ((yield* findEmptyFile(files, file)) !== lock.identity().ino) return false;
   try {

@@ -49,6 +49,7 @@ interface Addon extends DirectoryCalls, OpenFileCalls, ProcessCalls {
   /** Frees the id without waiting. A path lock is released, and a running operation cancelled. */
   abandon(id: LockId): void;
   isLocal(id: LockId): boolean;
+  mayUnlink(id: LockId): boolean;
   identity(id: LockId): Identity;
   keys(id: LockId): number[];
   descriptors(id: LockId): number[];

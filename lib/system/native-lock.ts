@@ -62,6 +62,11 @@ export class NativeLock {
     addon().run(this.id, Operation.Disown, Mode.Unlock, Manner.MayHang);
   }
 
+  /** False on an SMB mount where the next to lock the file might not notice that it is gone. */
+  mayUnlink(): boolean {
+    return addon().mayUnlink(this.id);
+  }
+
   identity(): Identity {
     return addon().identity(this.id);
   }

@@ -114,6 +114,10 @@ Napi::Value isLocal(const Call& call) {
   return Napi::Boolean::New(call.Env(), runnerOf(call).lock().isLocal());
 }
 
+Napi::Value mayUnlink(const Call& call) {
+  return Napi::Boolean::New(call.Env(), runnerOf(call).lock().mayUnlink());
+}
+
 Napi::Value identity(const Call& call) {
   return toObject(call.Env(), runnerOf(call).lock().identity());
 }
@@ -180,6 +184,7 @@ void exportLocks(Napi::Object exports) {
   KERNLOCK_EXPORT(cancel, instance);
   KERNLOCK_EXPORT(abandon, instance);
   KERNLOCK_EXPORT(isLocal, instance);
+  KERNLOCK_EXPORT(mayUnlink, instance);
   KERNLOCK_EXPORT(identity, instance);
   KERNLOCK_EXPORT(keys, instance);
   KERNLOCK_EXPORT(descriptors, instance);

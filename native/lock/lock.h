@@ -38,6 +38,8 @@ class Lock {
 
   const os::Identity& identity() const { return identity_; }
   bool isLocal() const { return local_; }
+  // Whether the next to lock this file would notice that its holder had unlinked it.
+  bool mayUnlink() const { return !onSmb_ || os::smb::showsDeletion(identity_.device); }
   // Any call on such a file can hang, even closing it.
   bool hasRemoteFile() const { return file_ != os::kNoFile && !local_; }
 

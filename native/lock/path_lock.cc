@@ -136,7 +136,7 @@ Status PathLock::lockFile(Mode mode, bool wait) {
 Status PathLock::lockOnSmb(Mode mode) {
   if (identity_.isDirectory) return kNotOnSmb;
   Status status = os::smb::lockFile(file_, mode);
-  if (status != kOk || !os::smb::isDeleted(file_)) return status;
+  if (status != kOk || !os::smb::isDeleted(file_, identity_)) return status;
   unlockFile();
   return kBusy;
 }
@@ -189,6 +189,8 @@ void PathLock::close() {
 
 std::vector<uint64_t> PathLock::keys() const {
   std::vector<uint64_t> keys = guard_.keys();
+  // On SMB, a lock can be busy without a file. That must not make it the rival of all such others.
+  if (identity_ == os::Identity{}) return keys;
   keys.push_back(Hash().with(identity_.device).with(identity_.inode).value);
   return keys;
 }

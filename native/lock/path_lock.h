@@ -52,6 +52,7 @@ class PathLock final : public Lock {
 
   Status open(Request request);
   Status openFile(Request request);
+  bool mayBeDeletedOnSmb(Status opened) const;
   Status reopenOnSmb(Request request, Status status);
   Status guardNames();
   Status guardName(const char* name);

@@ -43,7 +43,7 @@ void PathLock::aim(Text paths, unsigned opening, size_t anchor) {
 Status PathLock::open(Request request) {
   if (file_ != os::kNoFile) return kOk;
   Status status = openFile(request);
-  if (status == -ENOENT || status == kUnsettled) status = reopenOnSmb(request, status);
+  if (mayBeDeletedOnSmb(status)) status = reopenOnSmb(request, status);
   // The open has asked for a lease back, such as an NFS client's delegation. Until that is
   // returned, the client's locks are known only to itself.
   for (; status == -EAGAIN; status = openFile(request)) {
@@ -69,13 +69,20 @@ Status PathLock::open(Request request) {
   return status;
 }
 
+// Samba answers EINVAL if the client still takes the name for a deleted file that it has open.
+bool PathLock::mayBeDeletedOnSmb(Status opened) const {
+  os::Identity found;
+  if (opened == -EINVAL) return os::identify(path(), true, &found) == kOk;
+  return opened == -ENOENT || opened == kUnsettled;
+}
+
 // SMB keeps a deleted file until its last holder closes it. Until then its name can be neither
 // opened nor created, and the client may go on thinking so for a second.
 Status PathLock::reopenOnSmb(Request request, Status status) {
   if (opening_ & kMustExist) return status;
   Text folder(path(), path() + splitOf(path()));
   folder.push_back('\0');
-  for (int tries = 0; status == -ENOENT || status == kUnsettled; tries++) {
+  for (int tries = 0; mayBeDeletedOnSmb(status); tries++) {
     if (!os::smb::refresh(folder.data(), path())) break;
     if (!request.mayHang()) return kNeedsThread;
     onSmb_ = true;

@@ -58,6 +58,24 @@ async function caller(kernlock, { say, heard, require }, paths, names, timeout) 
   }
 }
 
+/** Aborts so many waits, and says how many more signals are queued for this user a while later. */
+async function abortMany({ flock }, { say, heard, require }, paths, waits) {
+  const fs = require('node:fs');
+  const countQueued = () => Number(/SigQ:\s*(\d+)/.exec(fs.readFileSync('/proc/self/status'))[1]);
+  const fds = Array.from({ length: waits }, () => fs.openSync(paths.file, 'r+'));
+  say('ready');
+  await heard();
+  const before = countQueued();
+  const signal = AbortSignal.timeout(1000);
+  require('node:events').setMaxListeners(waits, signal);
+  const outcomes = await Promise.all(
+    fds.map((fd) => flock(fd, 'exclusive', { signal }).catch(({ name }) => name)),
+  );
+  // Long enough for each interrupt to be sent again hundreds of times.
+  await require('node:timers/promises').setTimeout(1500);
+  say(JSON.stringify({ outcomes, queued: countQueued() - before }));
+}
+
 /** Breaks one operation, then makes the calls and checks that each ends in `expected`. */
 async function afterFault(t, [operation, fault], names, timeout, expected) {
   const mount = await faultyMount(t);
@@ -129,6 +147,16 @@ describe('a file system that hangs', manyAtOnce, () => {
 
   test('an abort ends a call that has no timeout', async (t) => {
     await afterFault(t, ['all', 'hang'], ['abort', 'abort', 'abortFlock'], null, 'TimeoutError');
+  });
+
+  test('aborted waits that stay stuck queue only a few signals each', async (t) => {
+    const waits = 40;
+    const mount = await faultyMount(t);
+    const client = await mount.client(abortMany, waits);
+    await mount.fail('lock', 'hang');
+    const { outcomes, queued } = await client.next();
+    assert.deepEqual(outcomes, Array(waits).fill('TimeoutError'));
+    assert.ok(queued <= 5 * waits, `${queued} signals are queued`);
   });
 
   test('a grant that comes after the caller gave up is given back', async (t) => {

@@ -61,6 +61,7 @@ set_up_smb() {
   mount_smb smb-a
   mount_smb smb-b
   mount_smb smb-nobrl nobrl
+  mount_smb smb-noserverino noserverino
 }
 
 set_up_btrfs() {

@@ -8,6 +8,7 @@ import { flock, flockSync, inspect, lock, lockf, tryLock, withLock } from 'kernl
 import { KERNLOCK, runningJob } from '../support/command.mjs';
 import { start } from '../support/processes.mjs';
 import {
+  assertExcludes,
   assertKillFrees,
   noWait,
   open,
@@ -22,7 +23,8 @@ let files = 0;
 function views() {
   const name = `${++files}.lock`;
   const on = (mount) => join('/run/mounts', `smb-${mount}`, 'locks', name);
-  return { a: on('a'), b: on('b'), nobrl: on('nobrl'), server: on('server') };
+  const mounts = ['a', 'b', 'nobrl', 'noserverino', 'server'];
+  return Object.fromEntries(mounts.map((mount) => [mount, on(mount)]));
 }
 
 async function isFree(path) {
@@ -139,6 +141,55 @@ describe('SMB', { timeout: 300_000 }, () => {
     const next = await granted;
     assert.equal(await tryLock(a), null);
     await next.release();
+  });
+
+  // An open that races with the last close of a deleted file leaves a client in this state.
+  test('a handle on a file that the server no longer has gives no lock', async () => {
+    const { O_RDONLY, O_NOCTTY, O_NONBLOCK, O_NOFOLLOW } = fs.constants;
+    for (const isReplaced of [false, true]) {
+      const { a, b, server } = views();
+      fs.writeFileSync(server, '');
+      // With a reader's own flags, so that the client gives it this handle.
+      const fd = fs.openSync(b, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
+      fs.unlinkSync(server);
+      const first = isReplaced ? await lock(a) : null;
+      const second = await tryLock(b, shared);
+      const holders = [first ?? (await tryLock(a)), second].filter(Boolean);
+      fs.closeSync(fd);
+      for (const held of holders) await held.release();
+      assert.equal(holders.length, 1);
+      await withLock(b, async () => assert.equal(await tryLock(a), null), 20_000);
+    }
+  });
+
+  test("a file that the server deletes is still busy on its holder's machine", async () => {
+    const { a, server } = views();
+    await withLock(a, async () => {
+      fs.unlinkSync(server);
+      assert.equal(await tryLock(respelled(a)), null);
+    });
+    await withLock(a, () => {}, 20_000);
+  });
+
+  test('under noserverino, locks work but no lock file is unlinked', async () => {
+    const { a, noserverino } = views();
+    await assertExcludes(noserverino, a);
+    await assert.rejects(lock(noserverino, { remove: true }), {
+      code: 'ENOLCK',
+      message: /"remove"/,
+    });
+    assert.equal(await isFree(a), true);
+
+    const bridged = views();
+    const bridge = { legacyMkdir: true };
+    for (let i = 0; i < 2; i++) {
+      const held = await lock(bridged.noserverino, bridge);
+      assert.equal(await tryLock(bridged.a, bridge), null);
+      await held.release();
+    }
+    assert.equal(fs.existsSync(`${bridged.server}.kernlock`), true);
+    fs.mkdirSync(bridged.server);
+    assert.equal(await tryLock(bridged.noserverino, bridge), null);
   });
 
   test('a job keeps the lock when its wrapper is killed', async (t) => {

@@ -94,7 +94,9 @@ export abstract class LockDirectory implements HeldDirectory {
     // If the folder has been replaced, the side file in it may be another holder's, unless an
     // anchor has guarded the name throughout.
     lock.isUnlinked =
-      !keepsNote && (wasIntact || lock.aim.anchor !== 0 || (yield* lock.isCurrent(files.deadline)));
+      !keepsNote &&
+      lock.mayUnlink() &&
+      (wasIntact || lock.aim.anchor !== 0 || (yield* lock.isCurrent(files.deadline)));
     if (lock.isUnlinked && !isWindows) yield* files.attempt([], 'unlink', this.side.path);
     yield* lock.release(sync);
     if (lock.isUnlinked && isWindows) yield* files.attempt([], 'unlink', this.side.path);

@@ -16,6 +16,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "../smb.h"
@@ -42,6 +43,20 @@ int freshLinkCount(File base, const char* path) {
   alignas(8) int32_t facts[64];
   long result = syscall(SYS_statx, base, path, AT_EMPTY_PATH | kForceSync, kBasicFacts, facts);
   return result < 0 ? -errno : facts[kLinks];
+}
+
+// The server's number for whatever has this file's name now. A stat would be answered through the
+// open handle, but CIFS_QUERY_INFO opens the name anew (smb2_ioctl_query_info).
+Status numberAtName(File file, uint64_t* number) {
+  constexpr unsigned kQueryInfo = 0xC018CF07;
+  struct {
+    uint32_t type = 1, kind = 6;  // SMB2_0_INFO_FILE, FileInternalInformation.
+    uint32_t additional = 0, flags = 0, answerSize = sizeof(uint64_t), questionSize = 0;
+    uint64_t answer = 0;
+  } query;
+  if (syscall(SYS_ioctl, file, kQueryInfo, &query) < 0) return -errno;
+  *number = query.answer;
+  return kOk;
 }
 
 Range newWindow() {
@@ -175,9 +190,31 @@ Status probeFile(File file) {
   return status < 0 ? kCannotTell : status;
 }
 
-bool isDeleted(File file) {
+// An open that races with the last close of a deleted file can still get it from Samba. The client
+// takes that file's link count of 0 for a server's mistake, and reports 1. So only the name tells.
+bool isDeleted(File file, const Identity& identity) {
+  uint64_t number = 0;
+  Status status = numberAtName(file, &number);
+  if (status == kOk && number == identity.inode) return false;
+  if (status == -ENOENT || (status == kOk && showsDeletion(identity.device))) return true;
   int links = freshLinkCount(file, "");
   return links == 0 || links == -ENOENT || links == -ESTALE;
+}
+
+// Only under these options is an inode number the one that numberAtName() gives.
+bool showsDeletion(uint64_t device) {
+  FILE* stream = fopen("/proc/self/mountinfo", "re");
+  if (!stream) return false;
+  char* line = nullptr;
+  bool shows = false;
+  for (size_t size = 0; !shows && getline(&line, &size, stream) > 0;) {
+    unsigned high, low;
+    shows = sscanf(line, "%*s %*s %u:%u", &high, &low) == 2 && device == makedev(high, low) &&
+            strstr(line, ",serverino") && strstr(line, ",nounix") && !strstr(line, ",vers=1.0");
+  }
+  free(line);
+  fclose(stream);
+  return shows;
 }
 
 // Only the process that has taken a range may read and write within it, and it ends with that one.

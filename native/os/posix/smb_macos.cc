@@ -33,7 +33,9 @@ Status lockFile(File file, Mode mode) {
 
 Status probeFile(File) { return kCannotTell; }
 
-bool isDeleted(File) { return false; }
+bool isDeleted(File, const Identity&) { return false; }
+
+bool showsDeletion(uint64_t) { return false; }
 
 // The caller would unlock and later close, and so free the next holder. Ranges the client refuses.
 Status lockDescriptor(File, Range, Mode, bool) { return kNotOnSmb; }
