@@ -69,24 +69,27 @@ Status PathLock::open(Request request) {
   return status;
 }
 
-// Samba answers EINVAL if the client still takes the name for a deleted file that it has open.
+// What a deleted file can do to an open on SMB. Samba answers EACCES if the file is replaced during
+// the open, and EINVAL if the client still takes the name for a deleted file that it has open.
 bool PathLock::mayBeDeletedOnSmb(Status opened) const {
   os::Identity found;
   if (opened == -EINVAL) return os::identify(path(), true, &found) == kOk;
-  return opened == -ENOENT || opened == kUnsettled;
+  return opened == -EACCES || opened == kUnsettled ||
+         (opened == -ENOENT && !(opening_ & kMustExist));
 }
 
 // SMB keeps a deleted file until its last holder closes it. Until then its name can be neither
 // opened nor created, and the client may go on thinking so for a second.
 Status PathLock::reopenOnSmb(Request request, Status status) {
-  if (opening_ & kMustExist) return status;
   Text folder(path(), path() + splitOf(path()));
   folder.push_back('\0');
+  bool isAlwaysDenied = true;
   for (int tries = 0; mayBeDeletedOnSmb(status); tries++) {
     if (!os::smb::refresh(folder.data(), path())) break;
     if (!request.mayHang()) return kNeedsThread;
     onSmb_ = true;
-    if (tries == kMostReopens) return kBusy;
+    isAlwaysDenied &= status == -EACCES;
+    if (tries == kMostReopens) return isAlwaysDenied ? status : kBusy;
     status = openFile(request);
   }
   return status;

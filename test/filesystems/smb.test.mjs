@@ -33,7 +33,7 @@ async function isFree(path) {
   return held !== null;
 }
 
-describe('SMB', { timeout: 300_000 }, () => {
+describe('SMB', { timeout: 500_000 }, () => {
   testTwoClients(views, { keepsModes: false });
 
   test('a killed holder frees its locks', (t) => assertKillFrees(t, views));

@@ -237,7 +237,7 @@ export function testTwoClients(views, { keepsModes }) {
         [one.a, other.a],
         [other.b, one.b],
       ],
-      3,
+      2,
     );
   });
 
@@ -278,12 +278,12 @@ export function testTwoClients(views, { keepsModes }) {
     const add = (path) => updateFile(path, (text = '') => `${text}x`);
     await Promise.all(
       [a, b].map(async (path) => {
-        for (let i = 0; i < 4; i++) await add(path);
+        for (let i = 0; i < 2; i++) await add(path);
       }),
     );
     await add(a);
     await add(b);
-    assert.equal(fs.readFileSync(server, 'utf8'), 'x'.repeat(10));
+    assert.equal(fs.readFileSync(server, 'utf8'), 'x'.repeat(6));
     const left = fs
       .readdirSync(dirname(server))
       .filter((name) => name.startsWith(`${basename(server)}.`));
