@@ -56,7 +56,7 @@ class Lock {
   // Call it for each file that is opened.
   void learnVolume() {
     local_ = os::isLocal(file_, identity_);
-    onSmb_ = !local_ && os::smb::isShare(file_);
+    onSmb_ = !local_ && os::smb::isShare(file_, identity_);
   }
 
   // The pause between two tries on an SMB share, longer as the wait goes on.

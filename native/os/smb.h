@@ -15,7 +15,7 @@ constexpr bool kLocksBelongToProcess = false;
 #endif
 
 // Asks the server. Always false on Windows, where a share locks like a disk.
-bool isShare(File file);
+bool isShare(File file, const Identity& identity);
 // Makes the client forget what it has cached of a name. False unless its folder is on a share.
 bool refresh(const char* folder, const char* path);
 

@@ -36,6 +36,22 @@ bool isSmbKind(const struct statfs& volume) {
   return kind == 0xFF534D42 || kind == 0xFE534D42;
 }
 
+// Whether the device has a line in the table of mounts that passes the test. Asks no server.
+bool isMounted(uint64_t device, bool (*test)(const char* line)) {
+  FILE* stream = fopen("/proc/self/mountinfo", "re");
+  if (!stream) return false;
+  char* line = nullptr;
+  bool isFound = false;
+  for (size_t size = 0; !isFound && getline(&line, &size, stream) > 0;) {
+    unsigned high, low;
+    isFound = sscanf(line, "%*s %*s %u:%u", &high, &low) == 2 && device == makedev(high, low) &&
+              test(line);
+  }
+  free(line);
+  fclose(stream);
+  return isFound;
+}
+
 // Asks the server, whatever is cached. A negated errno on failure.
 int freshLinkCount(File base, const char* path) {
   constexpr int kForceSync = 0x2000, kBasicFacts = 0x7FF;
@@ -154,9 +170,13 @@ Status findRival(File file, Mode mode) {
 
 }  // namespace
 
-bool isShare(File file) {
+// The client asks about the volume by the file's name, which fails once the file is deleted.
+bool isShare(File file, const Identity& identity) {
   struct statfs volume;
-  return fstatfs(file, &volume) == 0 && isSmbKind(volume);
+  if (fstatfs(file, &volume) == 0) return isSmbKind(volume);
+  return isMounted(identity.device, [](const char* line) {
+    return strstr(line, " - cifs ") || strstr(line, " - smb3 ");
+  });
 }
 
 bool refresh(const char* folder, const char* path) {
@@ -203,18 +223,9 @@ bool isDeleted(File file, const Identity& identity) {
 
 // Only under these options is an inode number the one that numberAtName() gives.
 bool showsDeletion(uint64_t device) {
-  FILE* stream = fopen("/proc/self/mountinfo", "re");
-  if (!stream) return false;
-  char* line = nullptr;
-  bool shows = false;
-  for (size_t size = 0; !shows && getline(&line, &size, stream) > 0;) {
-    unsigned high, low;
-    shows = sscanf(line, "%*s %*s %u:%u", &high, &low) == 2 && device == makedev(high, low) &&
-            strstr(line, ",serverino") && strstr(line, ",nounix") && !strstr(line, ",vers=1.0");
-  }
-  free(line);
-  fclose(stream);
-  return shows;
+  return isMounted(device, [](const char* line) {
+    return strstr(line, ",serverino") && strstr(line, ",nounix") && !strstr(line, ",vers=1.0");
+  });
 }
 
 // Only the process that has taken a range may read and write within it, and it ends with that one.

@@ -15,7 +15,7 @@
 
 namespace kernlock::os::smb {
 
-bool isShare([[maybe_unused]] File file) {
+bool isShare([[maybe_unused]] File file, const Identity&) {
 #ifdef __APPLE__
   struct statfs volume;
   return fstatfs(file, &volume) == 0 && strcmp(volume.f_fstypename, "smbfs") == 0;

@@ -3,7 +3,7 @@
 
 namespace kernlock::os::smb {
 
-bool isShare(File) { return false; }
+bool isShare(File, const Identity&) { return false; }
 bool refresh(const char*, const char*) { return false; }
 Status lockFile(File, Mode) { return -ENOSYS; }
 Status probeFile(File) { return kCannotTell; }
