@@ -26,7 +26,7 @@ export function refuseUnsafeRemoval(lock: PathLock, name: string): void {
   throw new LockError(
     'ENOLCK',
     name,
-    '"remove" could admit two holders on this SMB mount. It needs Linux, and SMB 2 or later with the options "serverino" and "nounix". Leave it out, or keep the lock file on a local disk',
+    '"remove" is unsafe on an SMB share. Leave it out, or keep the lock file on a local disk',
   );
 }
 

@@ -62,7 +62,7 @@ export class NativeLock {
     addon().run(this.id, Operation.Disown, Mode.Unlock, Manner.MayHang);
   }
 
-  /** False on an SMB mount where the next to lock the file might not notice that it is gone. */
+  /** False on an SMB share, where deleting a lock file is unsafe. */
   mayUnlink(): boolean {
     return addon().mayUnlink(this.id);
   }

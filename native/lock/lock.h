@@ -38,8 +38,9 @@ class Lock {
 
   const os::Identity& identity() const { return identity_; }
   bool isLocal() const { return local_; }
-  // Whether the next to lock this file would notice that its holder had unlinked it.
-  bool mayUnlink() const { return !onSmb_ || os::smb::showsDeletion(identity_.device); }
+  // On SMB a deleted file blocks its name while any client has a handle on it, and clients keep
+  // handles after a close. Nor can every client tell that a file which it has open is gone.
+  bool mayUnlink() const { return !onSmb_; }
   // Any call on such a file can hang, even closing it.
   bool hasRemoteFile() const { return file_ != os::kNoFile && !local_; }
 

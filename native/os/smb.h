@@ -24,8 +24,6 @@ Status lockFile(File file, Mode mode);
 Status probeFile(File file);
 // Whether it has been deleted or replaced. A look at its name may be answered from the open file.
 bool isDeleted(File file, const Identity& identity);
-// Whether isDeleted() is sure on that mount. If not, no lock file may be unlinked. Asks no server.
-bool showsDeletion(uint64_t device);
 
 // For a duplicate of the caller's descriptor. A range that starts below 0 is the whole-file lock.
 Status lockDescriptor(File duplicate, Range range, Mode mode, bool isForHeirs);

@@ -7,13 +7,16 @@ import { before, describe, test } from 'node:test';
 import { flock, inspect, lock, lockf, tryLock, tryLockSync, withLock } from 'kernlock';
 import { afterTest } from '../support/clean-up.mjs';
 import { scratch } from '../support/files.mjs';
+import { until } from '../support/until.mjs';
 import {
   assertExcludes,
   assertKillFrees,
   noWait,
   open,
+  respelled,
   shared,
   state,
+  takeTurns,
   testTwoClients,
   waitFor,
 } from './two-clients.mjs';
@@ -34,6 +37,30 @@ before(() => Promise.all(versions.map((version) => withLock(views(version).a, ()
 for (const version of versions) {
   describe(`NFS ${version}`, { timeout: 300_000 }, () => {
     testTwoClients(() => views(version), { keepsModes: true });
+
+    test('with remove there is one holder, and no file is left', async () => {
+      const { a, b, server } = views(version);
+      await takeTurns([a, b, respelled(a), respelled(b)], 3, { remove: true });
+      await withLock(
+        a,
+        async () => {
+          await withLock(b, () => {}, { remove: true, ...shared });
+          assert.equal(await tryLock(b), null);
+        },
+        { remove: true, ...shared },
+      );
+      await until(() => !fs.existsSync(server));
+    });
+
+    test('a waiter whose file the holder removes locks the new one', async () => {
+      const { a, b } = views(version);
+      const held = await lock(a, { remove: true });
+      const { granted } = await waitFor(b);
+      await held.release();
+      const next = await granted;
+      assert.equal(await tryLock(a), null);
+      await next.release();
+    });
 
     test('a client excludes a process on the server', async () => {
       const { a, server } = views(version);

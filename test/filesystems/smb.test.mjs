@@ -171,25 +171,25 @@ describe('SMB', { timeout: 500_000 }, () => {
     await withLock(a, () => {}, 20_000);
   });
 
-  test('under noserverino, locks work but no lock file is unlinked', async () => {
+  test('a mount that makes up its inode numbers excludes the others', async () => {
     const { a, noserverino } = views();
     await assertExcludes(noserverino, a);
-    await assert.rejects(lock(noserverino, { remove: true }), {
-      code: 'ENOLCK',
-      message: /"remove"/,
-    });
-    assert.equal(await isFree(a), true);
+  });
 
-    const bridged = views();
+  test('remove is refused, and leaves the lock free', async () => {
+    const { a, b, server } = views();
+    await assert.rejects(lock(a, { remove: true }), { code: 'ENOLCK', message: /"remove".*SMB/ });
+    assert.equal(fs.existsSync(server), true);
+    assert.equal(await isFree(b), true);
+  });
+
+  test("the bridge's side file stays, and does not claim old code's next directory", async () => {
+    const { a, b, server } = views();
     const bridge = { legacyMkdir: true };
-    for (let i = 0; i < 2; i++) {
-      const held = await lock(bridged.noserverino, bridge);
-      assert.equal(await tryLock(bridged.a, bridge), null);
-      await held.release();
-    }
-    assert.equal(fs.existsSync(`${bridged.server}.kernlock`), true);
-    fs.mkdirSync(bridged.server);
-    assert.equal(await tryLock(bridged.noserverino, bridge), null);
+    await withLock(a, () => {}, bridge);
+    assert.equal(fs.existsSync(`${server}.kernlock`), true);
+    fs.mkdirSync(server);
+    assert.equal(await tryLock(b, bridge), null);
   });
 
   test('a job keeps the lock when its wrapper is killed', async (t) => {

@@ -19,7 +19,6 @@ import {
 import dropIn from 'kernlock/proper-lockfile';
 import { actor } from '../support/actors.mjs';
 import { afterTest } from '../support/clean-up.mjs';
-import { until } from '../support/until.mjs';
 
 export const shared = { shared: true };
 export const noWait = { timeout: 0 };
@@ -28,7 +27,7 @@ export const noWait = { timeout: 0 };
 export const respelled = (path) => path.replace('/locks/', '/locks/../locks/');
 
 /** One task for each path takes its lock so many times, and none may meet another inside. */
-async function takeTurns(paths, times, options) {
+export async function takeTurns(paths, times, options) {
   let inside = 0;
   const hold = async () => {
     assert.equal(++inside, 1);
@@ -239,30 +238,6 @@ export function testTwoClients(views, { keepsModes }) {
       ],
       2,
     );
-  });
-
-  test('with remove there is one holder, and no file is left', async () => {
-    const { a, b, server } = views();
-    await takeTurns([a, b, respelled(a), respelled(b)], 3, { remove: true });
-    await withLock(
-      a,
-      async () => {
-        await withLock(b, () => {}, { remove: true, ...shared });
-        assert.equal(await tryLock(b), null);
-      },
-      { remove: true, ...shared },
-    );
-    await until(() => !fs.existsSync(server));
-  });
-
-  test('a waiter whose file the holder removes locks the new one', async () => {
-    const { a, b } = views();
-    const held = await lock(a, { remove: true });
-    const { granted } = await waitFor(b);
-    await held.release();
-    const next = await granted;
-    assert.equal(await tryLock(a), null);
-    await next.release();
   });
 
   test('createFolder and mode make one file for two clients that come at once', async () => {

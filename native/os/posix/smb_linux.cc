@@ -75,6 +75,13 @@ Status numberAtName(File file, uint64_t* number) {
   return kOk;
 }
 
+// Only under these options is an inode number the one that numberAtName() gives.
+bool hasServersNumbers(uint64_t device) {
+  return isMounted(device, [](const char* line) {
+    return strstr(line, ",serverino") && strstr(line, ",nounix") && !strstr(line, ",vers=1.0");
+  });
+}
+
 Range newWindow() {
   uint64_t seed = static_cast<uint64_t>(now()) << 22 ^ static_cast<uint64_t>(syscall(SYS_gettid));
   uint64_t shift = seed * 0x9E3779B97F4A7C15 >> (64 - kWindowBits);
@@ -216,16 +223,9 @@ bool isDeleted(File file, const Identity& identity) {
   uint64_t number = 0;
   Status status = numberAtName(file, &number);
   if (status == kOk && number == identity.inode) return false;
-  if (status == -ENOENT || (status == kOk && showsDeletion(identity.device))) return true;
+  if (status == -ENOENT || (status == kOk && hasServersNumbers(identity.device))) return true;
   int links = freshLinkCount(file, "");
   return links == 0 || links == -ENOENT || links == -ESTALE;
-}
-
-// Only under these options is an inode number the one that numberAtName() gives.
-bool showsDeletion(uint64_t device) {
-  return isMounted(device, [](const char* line) {
-    return strstr(line, ",serverino") && strstr(line, ",nounix") && !strstr(line, ",vers=1.0");
-  });
 }
 
 // Only the process that has taken a range may read and write within it, and it ends with that one.

@@ -35,8 +35,6 @@ Status probeFile(File) { return kCannotTell; }
 
 bool isDeleted(File, const Identity&) { return false; }
 
-bool showsDeletion(uint64_t) { return false; }
-
 // The caller would unlock and later close, and so free the next holder. Ranges the client refuses.
 Status lockDescriptor(File, Range, Mode, bool) { return kNotOnSmb; }
 

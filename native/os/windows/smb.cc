@@ -8,7 +8,6 @@ bool refresh(const char*, const char*) { return false; }
 Status lockFile(File, Mode) { return -ENOSYS; }
 Status probeFile(File) { return kCannotTell; }
 bool isDeleted(File, const Identity&) { return false; }
-bool showsDeletion(uint64_t) { return false; }
 Status lockDescriptor(File, Range, Mode, bool) { return -ENOSYS; }
 void closeDuplicate(File duplicate) { close(duplicate); }
 
