@@ -1,12 +1,16 @@
 // kernlock loads its parts when they are first used, and a second user may be unable to read the
 // clone. So a process that becomes one loads them all first.
+const { readdirSync } = require('node:fs');
+const { createRequire } = require('node:module');
 const { join } = require('node:path');
 
 function loadAll() {
-  const { inspectSync } = require('../../dist/index.js');
-  inspectSync(join(__dirname, 'none'), { legacyMkdir: true });
-  require('../../dist/proper-lockfile.js');
-  require('signal-exit');
+  const dist = join(__dirname, '../../dist');
+  const load = createRequire(join(dist, 'cli.js'));
+  const parts = readdirSync(dist).filter((name) => name.endsWith('.js') && name !== 'cli.js');
+  for (const name of parts) load(`./${name}`);
+  load('./index.js').inspectSync(join(__dirname, 'none'), { legacyMkdir: true });
+  load('signal-exit');
 }
 
 for (const name of ['setuid', 'seteuid']) {
