@@ -112,7 +112,9 @@ function* existing(files: Files, paths: string[]): Steps<string[]> {
   if (files.volume.isLocal) return existingPaths(paths);
   const options = { bigint: true, throwIfNoEntry: false } as const;
   const found: string[] = [];
-  for (const path of paths) {
+  for (const [index, path] of paths.entries()) {
+    // A new record has the first free name, or the next while a deleted record blocks that.
+    if (index - found.length < 2) yield* files.refresh(path);
     if (yield* files.attempt(['ENOENT', 'ENAMETOOLONG'], 'lstat', path, options)) found.push(path);
   }
   return found;

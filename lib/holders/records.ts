@@ -23,8 +23,8 @@ import {
 } from './record-files';
 
 const STICKY = 0o1000;
-/** Windows has other words for a folder, or for a deleted file that someone still has open. */
-const NAME_IS_TAKEN = isWindows ? ['EEXIST', 'EISDIR', 'EPERM'] : ['EEXIST'];
+/** Windows and SMB have other words for a folder, or for a deleted file that is still open. */
+const NAME_IS_TAKEN = isWindows ? ['EEXIST', 'EISDIR', 'EPERM'] : ['EEXIST', 'ENOENT'];
 
 export class HolderRecord {
   abandoned: Holder | undefined;
