@@ -187,7 +187,7 @@ describe('SMB', { timeout: 500_000 }, () => {
     const { a, b, server } = views();
     const bridge = { legacyMkdir: true };
     await withLock(a, () => {}, bridge);
-    assert.equal(fs.existsSync(`${server}.kernlock`), true);
+    assert.equal(fs.readFileSync(`${server}.kernlock`, 'utf8'), '');
     fs.mkdirSync(server);
     assert.equal(await tryLock(b, bridge), null);
   });

@@ -93,10 +93,10 @@ export abstract class LockDirectory implements HeldDirectory {
 
     // If the folder has been replaced, the side file in it may be another holder's, unless an
     // anchor has guarded the name throughout.
-    lock.isUnlinked =
-      !keepsNote &&
-      lock.mayUnlink() &&
-      (wasIntact || lock.aim.anchor !== 0 || (yield* lock.isCurrent(files.deadline)));
+    const isSpent =
+      !keepsNote && (wasIntact || lock.aim.anchor !== 0 || (yield* lock.isCurrent(files.deadline)));
+    lock.isUnlinked = isSpent && lock.mayUnlink();
+    if (isSpent && !lock.isUnlinked) yield* this.side.empty(files);
     if (lock.isUnlinked && !isWindows) yield* files.attempt([], 'unlink', this.side.path);
     yield* lock.release(sync);
     if (lock.isUnlinked && isWindows) yield* files.attempt([], 'unlink', this.side.path);

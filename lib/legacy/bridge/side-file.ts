@@ -66,4 +66,13 @@ export class SideFile {
   private *open(files: Files): Steps<number | undefined> {
     return (this.fd ??= yield* files.attempt(NOT_OURS, 'open', this.path, UPDATE_PLAIN_FILE));
   }
+
+  /** For one that stays. An SMB client may give the next directory the facts that a note names. */
+  *empty(files: Files): Steps<void> {
+    const fd = yield* files.attempt([], 'open', this.path, UPDATE_PLAIN_FILE);
+    if (fd === undefined) return;
+    const stats = yield* files.attempt([], 'fstat', fd, { bigint: true });
+    if (stats?.nlink === 1n) yield* files.attempt([], 'ftruncate', fd);
+    yield* files.attempt([], 'close', fd);
+  }
 }
