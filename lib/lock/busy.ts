@@ -97,7 +97,7 @@ export function lockedError(
 ): LockError {
   const waited = timeout > 0 ? `after ${timeout} ms, ` : '';
   const advice = isBehindOwnThread
-    ? 'This process is the holder: if one call is nested in the other, pass the Lock inward'
+    ? 'This process is the holder: if one call is nested in the other, move it outside'
     : 'Try again later, or wait longer';
   const reason = oldCode ?? `it is held by ${evidence().describeHolders(holders)}. ${advice}`;
   return Object.assign(new LockError('ELOCKED', name, waited + reason), { holders });

@@ -13,7 +13,7 @@ const WATCH_EVERY_MS = 200;
 const MOST_ASKED_AT_ONCE = 1000;
 const STACK_DEPTH = 200;
 const REASON =
-  'this thread already holds or awaits it, so the wait could never end. Release it first, or pass the Lock to the inner code';
+  'this thread already holds or awaits it, so the wait could never end. Move this call outside the other, or give both withLock calls reentrant: true';
 
 export interface BodyHold {
   readonly lock: Awaitable;

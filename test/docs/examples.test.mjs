@@ -196,7 +196,8 @@ describe('docs/command.md', { skip: unlessPosix, concurrency: 4 }, () => {
     const hung = await wrapping(t, run('hung', "sh -c 'echo $$; exec sleep 600'"), options);
     const waiter = started(t, run('next', 'echo ran'), options);
     await waiter.errorLine();
-    const [, script] = /### When a job is stuck.*?```sh\n(.*?)```/s.exec(page);
+    const [, find, end] = /### When a job is stuck.*?```sh\n(.*?)```.*?```sh\n(.*?)```/s.exec(page);
+    const script = find + end;
     const { code, stdout, stderr } = await finished(['sh', '-c', script], options);
     assert.equal(code, 0, stderr);
     assert.match(stdout, /backup\.lock +held +hung/);

@@ -4,7 +4,8 @@ import { LockError, type Files, type Steps } from '../../system';
 import { LockDirectory } from './lock-directory';
 import { pidFileIn, STICKY, type Place } from './owner';
 
-const IS_FILE = 'it is a file, where legacyMkdir needs a directory. Remove it, or drop legacyMkdir';
+const IS_FILE =
+  'it is a file, where legacyMkdir needs a directory. Pass the directory that old code makes, which for proper-lockfile is this path with .lock added';
 
 /** A mkdir lock, whose `pid` file tells old code whether its holder lives. */
 export class PidDirectory extends LockDirectory {
