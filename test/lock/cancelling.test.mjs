@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { flock, flockSync, lock, lockSync, tryLock, tryLockSync } from 'kernlock';
 import { actor, outcome, reporting, reportOf } from '../support/actors.mjs';
 import { lockPath, opened } from '../support/files.mjs';
-import { asleepOn } from '../support/kernel.mjs';
+import { asleepOn, kernelLocks } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere, pendingLock } from '../support/locks.mjs';
 import { unlessLinuxFor, unlessPosix, unlessPrlimit, unlessRoot } from '../support/skips.mjs';
 import { thread } from '../support/threads.mjs';
@@ -86,6 +86,8 @@ test(
     };
     const other = actor(t, body, [path], withNoSignals);
     assert.equal(await other.line(), 'ELOCKED true');
+    const sleepers = kernelLocks(path).filter((line) => line.includes('->'));
+    assert.deepEqual(sleepers, [], 'a wait that has ended still sleeps in the kernel');
     await first.release();
     assert.equal(await isFreeElsewhere(t, path), true);
     other.say();

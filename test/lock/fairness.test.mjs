@@ -50,6 +50,19 @@ test('a new reader does not overtake a writer that waits in its process', async 
   await (await granted).release();
 });
 
+test('a queue keeps its order while thousands of other paths come and go', async (t) => {
+  const path = lockPath(t);
+  const reader = await lock(path, { shared: true });
+  const { granted } = await pendingLock(path);
+  // More than the table of recent paths keeps.
+  for (let other = 0; other < 5000; other++) await withLock(`${path}.${other}`, () => {});
+  const overtaker = await tryLock(path, { shared: true });
+  await overtaker?.release();
+  await reader.release();
+  await (await granted).release();
+  assert.equal(overtaker, null);
+});
+
 test('a refused try holds up nobody behind it, even late in a busy turn', async (t) => {
   const path = lockPath(t);
   const readers = [await lock(path, { shared: true }), await lock(path, { shared: true })];

@@ -77,6 +77,15 @@ for (const relinked of ['link', 'old']) {
   );
 }
 
+test('a call that follows a loop on another file locks its own', (t) => {
+  const [looped, next] = [lockPath(t), lockPath(t)];
+  for (let round = 0; round < 20; round++) {
+    for (let call = 0; call < 20; call++) withLockSync(looped, () => {});
+    const seen = withLockSync(next, () => [flockOn(looped), flockOn(next)]);
+    assert.deepEqual(seen, ['none', 'exclusive']);
+  }
+});
+
 test('a loop guards its name once the folder can be read', posix, async (t) => {
   const path = lockPath(t);
   fs.chmodSync(dirname(path), 0o333);

@@ -168,8 +168,10 @@ const ASYNC_CALLS = {
     return withLock(a, () => 'ran', { label: 'late' });
   },
   'a lock that it waits for': ({ withLock }, _, a) => withLock(a, () => 'ran'),
-  'a descriptor that it waits for': ({ flock }, { require }, a) =>
-    flock(require('node:fs').openSync(a), 'exclusive').then(() => 'ran'),
+  'a descriptor that it waits for': async ({ flock, tryLockSync }, { require }, a) => {
+    await flock(require('node:fs').openSync(a), 'exclusive');
+    return tryLockSync(a) ? 'ran without its lock' : 'ran';
+  },
 };
 
 for (const [what, call] of Object.entries(ASYNC_CALLS)) {

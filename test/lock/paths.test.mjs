@@ -258,6 +258,25 @@ test('two users hold one path across a deploy', withSecondUser, async (t) => {
   assert.equal(await outcome(t, body, [path]), false);
 });
 
+test(
+  'a deploy is guarded below a folder that a user can enter but not list',
+  withSecondUser,
+  async (t) => {
+    const { app, path } = site(t);
+    fs.chownSync(join(app, '..'), 0, 100);
+    fs.chmodSync(join(app, '..'), 0o710);
+    fs.chmodSync(join(app, 'r2/cache'), 0o777);
+    await holder(t, path);
+    relink(join(app, 'current'), 'r2');
+    const body = ({ tryLockSync }, _, path) => {
+      process.setgid(100);
+      process.setuid(65534);
+      return tryLockSync(path) !== null;
+    };
+    assert.equal(await outcome(t, body, [path]), false);
+  },
+);
+
 const withNamespaces = {
   skip:
     unlessLinuxFor('mount namespaces') ||

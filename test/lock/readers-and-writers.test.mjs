@@ -78,6 +78,16 @@ test('a sync reader does not stand back for a writer of its own thread', posix, 
   await (await granted).release();
 });
 
+test('a sync reader may wait beside a reader of its own thread', posix, async (t) => {
+  const [path, link] = [lockPath(t), lockPath(t)];
+  const writer = await holder(t, path);
+  symlinkSync(path, link);
+  const { granted } = await pendingLock(path, shared);
+  assert.throws(() => lockSync(link, { ...shared, timeout: 20 }), { code: 'ELOCKED' });
+  await writer.release();
+  await (await granted).release();
+});
+
 test('a reader that waits for a writer goes before the writers that wait too', posix, async (t) => {
   for (let round = 0; round < 3; round++) {
     const path = lockPath(t);
