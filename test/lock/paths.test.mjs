@@ -323,6 +323,8 @@ test(
   { skip: unlessLinuxFor('/proc/self') },
   async (t) => {
     const [one, other] = [scratch(t), scratch(t)];
+    // Only a folder that all can reach would be marked at the link, in /proc.
+    for (const folder of [one, other]) fs.chmodSync(folder, 0o755);
     const body = async ({ tryLockSync }, { say, heard }) => {
       say(tryLockSync('/proc/self/cwd/k.lock') !== null);
       await heard();
