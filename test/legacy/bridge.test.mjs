@@ -154,6 +154,33 @@ test("an abort ends a wait for old code's directory, and leaves nothing", async 
   assert.deepEqual(beside(path), ['job.lock']);
 });
 
+/** Aborts a wait for `rival` just when the side file has come free. */
+async function abortAsItDies(path, rival) {
+  const stop = new AbortController();
+  const onWait = () => {
+    process.kill(rival.pid, 'SIGKILL');
+    const limit = Date.now() + 10_000;
+    while (inspectSync(`${path}.kernlock`).locked && Date.now() < limit);
+    stop.abort('enough');
+  };
+  await assert.rejects(lock(path, { ...BRIDGE, signal: stop.signal, onWait }), /^enough$/);
+}
+
+test('an abort removes a side file that nobody holds', async (t) => {
+  const [free, taken] = [lockPath(t), lockPath(t)];
+  oldDirectory(taken);
+  for (const path of [free, taken]) await abortAsItDies(path, await holder(t, `${path}.kernlock`));
+  assert.deepEqual(beside(free), []);
+  assert.deepEqual(beside(taken), ['job.lock']);
+});
+
+test('an abort keeps the side file that shows a directory to be dead', async (t) => {
+  const path = lockPath(t);
+  await abortAsItDies(path, await holder(t, path, BRIDGE));
+  assert.deepEqual(beside(path), ['job.lock', 'job.lock.kernlock']);
+  assert.equal(await canEnter(path), true);
+});
+
 test('a live pid is never robbed and a dead one is, however the file is written', async (t) => {
   const dead = deadPid();
   const utf16 = (text) => Buffer.from(`\ufeff${text}\r\n`, 'utf16le');

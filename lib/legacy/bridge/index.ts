@@ -1,14 +1,21 @@
 // The bridge: a kernel lock on a side file, and under it the directory that old code looks for.
-import type { Attempt, LegacyBridge, OldHolder, PathLock } from '../../lock';
+import {
+  acquire,
+  type Attempt,
+  type LegacyBridge,
+  type OldHolder,
+  type PathLock,
+} from '../../lock';
 import {
   codeOf,
+  Deadline,
   Files,
   isWindows,
   LockError,
   now,
+  Opening,
   quote,
   Volume,
-  type Deadline,
   type Steps,
 } from '../../system';
 import { EmptyDirectory } from './empty-directory';
@@ -59,6 +66,7 @@ export class Bridge implements LegacyBridge, Place {
       try {
         lock = yield* attempt.take();
       } catch (error) {
+        if (deadline.signal?.aborted) yield* this.clearSideFile(attempt);
         if (codeOf(error) !== 'EACCES') throw error;
         const files = new Files(deadline.forCleanUp(), new Volume(this.sideFile));
         if (!(yield* new SideFile(this.sideFile).isBeingMade(files, error))) continue;
@@ -69,6 +77,32 @@ export class Bridge implements LegacyBridge, Place {
       if (!(yield* attempt.meetHolder())) return undefined;
       yield deadline.sleep(Math.min(deadline.at, now() + pause));
     }
+  }
+
+  /**
+   * An aborted call gives back the side file that it has just made, and only a holder may remove
+   * that. So it tries once more, on a local disk, where this can't delay the abort. Never fails.
+   */
+  private *clearSideFile(aborted: Attempt): Steps<void> {
+    if (!new Volume(this.sideFile).isLocal) return;
+    aborted.leave();
+    const deadline = new Deadline(aborted.deadline.name, true);
+    const bridge: LegacyBridge = {
+      take: (attempt): Steps<undefined> => this.takeAndForgo(attempt),
+      findOldHolder: (limit): Steps<OldHolder | undefined> => this.findOldHolder(limit),
+    };
+    const { file, anchor, alias } = aborted.spec;
+    const spec = { file, anchor, alias, shared: false, opening: Opening.MustExist, bridge };
+    try {
+      yield* acquire(spec, deadline, true);
+    } catch {
+      // It has gone, or another call of this thread is next and will remove it.
+    }
+  }
+
+  private *takeAndForgo(attempt: Attempt): Steps<undefined> {
+    const lock = yield* attempt.take();
+    if (lock) yield* this.kind.create(new Files(attempt.deadline, lock.volume), lock, this).forgo();
   }
 
   /** Unlocks unless it gets the directory, so a waiter that is paused is in nobody's way. */

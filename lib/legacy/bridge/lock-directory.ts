@@ -67,6 +67,16 @@ export abstract class LockDirectory implements HeldDirectory {
     return true;
   }
 
+  /** Unlocks with no claim. The side file stays only if it speaks of a directory that stands. */
+  *forgo(): Steps<void> {
+    try {
+      const found = yield* this.files.look(this.path);
+      if (found) this.isOldCodes = !(yield* this.isKernlocks(found));
+    } finally {
+      yield* this.release(this.files.deadline.sync);
+    }
+  }
+
   *isIntact(): Steps<boolean> {
     return this.own !== undefined && isSameFile(yield* this.files.look(this.path), this.own.stats);
   }
@@ -114,8 +124,7 @@ export abstract class LockDirectory implements HeldDirectory {
   /** False if its maker lives. */
   protected *takeOver(found: BigIntStats): Steps<boolean> {
     const { files, place } = this;
-    // On a network disk no name guard reaches the other machines, so only a note will do.
-    const isKernlocks = yield* isOurs(files, place, found, files.volume.isLocal === true);
+    const isKernlocks = yield* this.isKernlocks(found);
     this.isOldCodes = !isKernlocks;
     if (!isKernlocks && !(yield* judgeOldOwner(files, place, found)).isDead) return false;
     const mayInherit = yield* this.inherit(found, isKernlocks);
@@ -187,6 +196,11 @@ export abstract class LockDirectory implements HeldDirectory {
     const found = yield* files.look(draft);
     if (found?.isDirectory()) yield* files.attempt(['ENOENT'], 'unlink', pidFileIn(draft));
     if (found) yield* files.call(found.isDirectory() ? 'rmdir' : 'unlink', draft);
+  }
+
+  private isKernlocks(found: BigIntStats): Steps<boolean> {
+    // On a network disk no name guard reaches the other machines, so only a note will do.
+    return isOurs(this.files, this.place, found, this.files.volume.isLocal === true);
   }
 
   /** Gives the rename's status. */
