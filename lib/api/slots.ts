@@ -29,6 +29,7 @@ import {
 import { asPart, claimWith, type Claim } from './claim';
 import type { Request } from './options';
 import { Place } from './place';
+import { Race } from './race';
 import { followLinks } from './real-path';
 
 const lines = new Map<string, Queue>();
@@ -150,10 +151,9 @@ class SlotSearch implements OwnThreadWait {
     return false;
   }
 
-  /** The losers hear the abort before the winner goes on, and from then on none can keep a slot. */
   private *awaitAny(claim: Claim): Steps<boolean> {
     const { deadline, files } = this;
-    const race = new AbortController();
+    const race = new Race(files);
     let hasWinner = false;
     let hopeful = files.length;
     let failure: { error: unknown } | undefined;
@@ -162,17 +162,17 @@ class SlotSearch implements OwnThreadWait {
       try {
         const hold = yield* acquire(spec, deadline.alongside(deadline.name, race.signal), true);
         if (!hold) return;
-        if (race.signal.aborted) return yield* hold.release(deadline.sync, true);
+        if (race.aborted) return yield* hold.release(deadline.sync, true);
         hasWinner = true;
         claim.add(hold);
         claim.slot = slot;
       } catch (error) {
         // A slot that can never free, such as our own wrapper's, leaves the others to wait for.
-        if (race.signal.aborted || (codeOf(error) === 'EDEADLK' && --hopeful > 0)) return;
+        if (race.aborted || (codeOf(error) === 'EDEADLK' && --hopeful > 0)) return;
         failure = { error };
       }
-      race.abort(null);
       deadline.wake();
+      race.end();
     }
 
     deadline.signal?.throwIfAborted();
@@ -190,7 +190,7 @@ class SlotSearch implements OwnThreadWait {
         deadline.signal?.throwIfAborted();
       } catch (error) {
         failure = { error };
-        race.abort(null);
+        race.end();
       }
       if (!isOver && !hasWinner) yield ended;
     }

@@ -1,6 +1,6 @@
 // The one way to a path lock, for the library, the command and the drop-in alike.
 import type { HolderRecord } from '../holders';
-import { letLoopTurn, type Deadline, type Steps } from '../system';
+import { andThen, done, letLoopTurn, type Deadline, type Steps } from '../system';
 import { Attempt } from './attempt';
 import { busyError } from './busy';
 import { evidence } from './evidence';
@@ -34,14 +34,19 @@ export class Hold implements Grant {
     return this.attempt.spec;
   }
 
-  *release(sync: boolean, hasFailed: boolean = false): Steps<void> {
+  release(sync: boolean, hasFailed: boolean = false): Steps<void> {
     this.isReleased = true;
+    const hasFiles = this.record || this.directory || this.spec.remove;
+    const unlocking = hasFiles ? this.releaseWithFiles(sync, hasFailed) : this.lock.release(sync);
+    return andThen(unlocking, () => done(this.attempt.leave()));
+  }
+
+  private *releaseWithFiles(sync: boolean, hasFailed: boolean): Steps<void> {
     if (this.record) yield* this.record.remove(sync, hasFailed);
     const { spec, lock } = this;
     if (spec.remove) yield* unlinkHeld(lock, spec.file, sync);
     yield* (this.directory ?? lock).release(sync);
     if (spec.remove && lock.users === 0) yield* removeIfFree(spec, sync);
-    this.attempt.leave();
   }
 }
 

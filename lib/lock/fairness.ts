@@ -7,17 +7,17 @@ const BRIEF_HOLD_MS = 0.05;
 const SLICE_OF_BRIEF_HOLDS_MS = 2;
 const SLICE_MS = 0.5;
 /** Giving way to waiters that can't be seen costs a pause, whether or not there are any. */
-const BLIND_AFTER_MS = 8;
+const BLIND_EVERY_MS = 8;
 
 /** This thread's holds of one path, one right after another. It says when others get their turn. */
 export class HoldStreak {
-  private startedAt: number = -Infinity;
+  private pausedAt: number = -Infinity;
   private offeredAt: number = -Infinity;
   private releasedAt: number = -Infinity;
   private sliceMs: number = SLICE_MS;
 
   restart(time: number): void {
-    this.startedAt = this.offeredAt = time;
+    this.pausedAt = this.offeredAt = time;
   }
 
   noteHold(grantedAt: number, releasedAt: number): void {
@@ -29,6 +29,8 @@ export class HoldStreak {
     if (time - this.releasedAt > GAP_MS) this.restart(time);
     if (time - this.offeredAt < this.sliceMs) return 0;
     this.offeredAt = time;
-    return Manner.GivesWay | (time - this.startedAt > BLIND_AFTER_MS ? Manner.GivesWayBlindly : 0);
+    if (time - this.pausedAt <= BLIND_EVERY_MS) return Manner.GivesWay;
+    this.pausedAt = time;
+    return Manner.GivesWay | Manner.GivesWayBlindly;
   }
 }

@@ -10,7 +10,7 @@ export {
 } from './deadlock';
 export type { Awaitable, OwnLock } from './own-locks';
 export type { PathLock } from './path-lock';
-export { heldHere, isWantedHere } from './path-state';
+export { forsake, heldHere, isWantedHere } from './path-state';
 export { Queue, type Member } from './queue';
 export type * from './spec';
 export { refuseIfStopped } from './stop-file';

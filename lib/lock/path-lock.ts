@@ -1,5 +1,6 @@
 import {
   aimedLock,
+  andThen,
   Deadline,
   done,
   isLooping,
@@ -10,7 +11,7 @@ import {
   Operation,
   pendingGrants,
   refuseLocalOnlyMount,
-  SOON,
+  soon,
   Status,
   withAlias,
   type Aim,
@@ -50,35 +51,43 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   /** Tries or waits. An async call gets a grant only when it can go on to use it without a pause. */
-  *take(deadline: Deadline, what: Operation, manner: number = 0): Steps<Status> {
-    const { sync } = deadline;
+  take(deadline: Deadline, what: Operation, manner: number = 0): Steps<Status> {
     this.asked = what;
     this.signal = deadline.signal;
-    if (!sync) pendingGrants.add(this);
+    if (!deadline.sync) pendingGrants.add(this);
     const mode = this.shared ? Mode.Shared : Mode.Exclusive;
-    const status = yield* this.perform(deadline, what, mode, manner);
-    const hasFile = status === Status.Ok || status === Status.Busy;
-    if (hasFile) enlist(this);
-    if (status === Status.Ok && !sync && !deadline.signal?.aborted) yield SOON;
-    const wasGivenBack = !sync && !pendingGrants.delete(this);
+    return andThen(this.perform(deadline, what, mode, manner), (status) => {
+      if (status === Status.Ok || status === Status.Busy) enlist(this);
+      const pauses = status === Status.Ok && !deadline.sync && !deadline.signal?.aborted;
+      return pauses ? soon(() => this.accept(deadline, status)) : this.accept(deadline, status);
+    });
+  }
+
+  private accept(deadline: Deadline, status: Status): Steps<Status> {
+    const wasGivenBack = !deadline.sync && !pendingGrants.delete(this);
     this.asked = this.signal = undefined;
     if (status === Status.Ok && wasGivenBack) {
       delist(this);
-      return deadline.signal?.aborted
-        ? Status.Cancelled
-        : yield* this.take(deadline, Operation.Try);
+      return deadline.signal?.aborted ? done(Status.Cancelled) : this.take(deadline, Operation.Try);
     }
-    if (hasFile && !this.volume.isLocal) {
+    if ((status === Status.Ok || status === Status.Busy) && !this.volume.isLocal) {
       refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
     }
     this.isHeld = status === Status.Ok;
-    if (this.isHeld && !pendingGrants.isEmpty)
+    if (this.isHeld && !pendingGrants.isEmpty) {
       for (const rival of rivalsOf(this)) rival.interrupt();
-    return status;
+    }
+    return done(status);
   }
 
   giveBack(): void {
     if (!this.isRunning && pendingGrants.delete(this)) this.undo();
+  }
+
+  forsake(signal: AbortSignal): void {
+    if (this.signal !== signal) return;
+    this.refuseGrant();
+    this.giveBack();
   }
 
   withdraw(): boolean {

@@ -45,3 +45,8 @@ export function heldHere(path: string): OwnLock[] {
   const locks = states.get(path)?.locks ?? [];
   return locks.flatMap((lock) => [lock, ...rivalsOf(lock)]).filter(({ isHeld }) => isHeld);
 }
+
+/** Makes sure that no call with this signal, which has been aborted, keeps the lock. */
+export function forsake(path: string, signal: AbortSignal): void {
+  for (const lock of states.get(path)?.locks ?? []) lock.forsake(signal);
+}

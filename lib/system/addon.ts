@@ -46,6 +46,7 @@ interface Addon extends DirectoryCalls, OpenFileCalls, ProcessCalls {
   sleep(milliseconds: number): void;
   /** With `withLastTry`, a wait tries once more before it ends. The listener hears the answer. */
   cancel(id: LockId, withLastTry: boolean): void;
+  refuseGrant(id: LockId): void;
   /** Frees the id without waiting. A path lock is released, and a running operation cancelled. */
   abandon(id: LockId): void;
   isLocal(id: LockId): boolean;

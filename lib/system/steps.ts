@@ -9,6 +9,8 @@ export type Pause = Promise<unknown> | number;
 /** A pause that ends as soon as the caller's own synchronous code has. */
 export const SOON: Pause = Promise.resolve();
 
+const PAUSED = { done: false, value: SOON } as const;
+
 /** A routine that serves both a sync call and its async twin: a generator whose pauses never reject. */
 export interface Steps<Result> {
   next(): IteratorResult<Pause, Result>;
@@ -32,6 +34,43 @@ class Done<Result> implements Steps<Result> {
 /** Steps that are already over. A routine that seldom waits returns this, and spares a generator. */
 export function done<Result>(result: Result): Steps<Result> {
   return new Done(result);
+}
+
+function* inSequence<First, Result>(
+  first: Steps<First>,
+  rest: (value: First) => Steps<Result>,
+): Steps<Result> {
+  return yield* rest(yield* first);
+}
+
+/** `first`, then `rest`. It makes no generator if `first` is already over. */
+export function andThen<First, Result>(
+  first: Steps<First>,
+  rest: (value: First) => Steps<Result>,
+): Steps<Result> {
+  return first instanceof Done ? rest(first.value as First) : inSequence(first, rest);
+}
+
+/** Pauses until the caller's own synchronous code has ended, and goes on with `rest`. */
+export function soon<Result>(rest: () => Steps<Result>): Steps<Result> {
+  return new Soon(rest);
+}
+
+class Soon<Result> implements Steps<Result> {
+  private hasPaused: boolean = false;
+  private steps: Steps<Result> | undefined;
+
+  constructor(private readonly rest: () => Steps<Result>) {}
+
+  next(): IteratorResult<Pause, Result> {
+    if (this.hasPaused) return (this.steps ??= this.rest()).next();
+    this.hasPaused = true;
+    return PAUSED;
+  }
+
+  [Symbol.iterator](): this {
+    return this;
+  }
 }
 
 export function runSync<Result>(steps: Steps<Result>): Result {

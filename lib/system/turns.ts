@@ -25,6 +25,7 @@ export function overdueTurn(time: number = now()): Promise<void> | undefined {
   // From the second call, so that a lone lock schedules nothing.
   if (++callsThisTurn === 2) {
     turnEndsAt = time + SLICE_MS;
+    keptOpenUntil = turnEndsAt + SLICE_MS;
     turn = afterTurn().then(endTurn);
   }
   // A sync loop never ends its turn.

@@ -102,6 +102,8 @@ void sleep(const Call& call) {
 
 void cancel(const Call& call) { runnerOf(call).cancel(call[1].As<Napi::Boolean>()); }
 
+void refuseGrant(const Call& call) { runnerOf(call).refuseGrant(); }
+
 void abandon(const Call& call) {
   Instance& instance = instanceOf(call);
   int id = integer(call[0]);
@@ -182,6 +184,7 @@ void exportLocks(Napi::Object exports) {
   KERNLOCK_EXPORT(result, instance);
   KERNLOCK_EXPORT(sleep, instance);
   KERNLOCK_EXPORT(cancel, instance);
+  KERNLOCK_EXPORT(refuseGrant, instance);
   KERNLOCK_EXPORT(abandon, instance);
   KERNLOCK_EXPORT(isLocal, instance);
   KERNLOCK_EXPORT(mayUnlink, instance);

@@ -28,6 +28,12 @@ void Runner::cancel(bool withLastTry) {
   interruptJob(exclusive, this);
 }
 
+void Runner::refuseGrant() {
+  os::Exclusive exclusive;
+  withLastTry_ = false;
+  lock_->cancelled = true;
+}
+
 void Runner::abandon() {
   if (result() == kRunning) cancel(false);
   if (result() != kRunning && lock_->hasRemoteFile()) {

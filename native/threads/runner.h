@@ -29,6 +29,8 @@ class Runner final : public Job, private Receiver {
   // The started operation's result, or kRunning.
   Status result() const { return result_.load(std::memory_order_acquire); }
   void cancel(bool withLastTry);
+  // Marks it as cancelled, with no last try, but leaves its thread asleep.
+  void refuseGrant();
   // Deletes the runner and its lock: now, or on a pool thread if that could take long.
   void abandon();
 
