@@ -1,8 +1,7 @@
 import {
   aimedLock,
-  andThen,
   Deadline,
-  done,
+  DONE,
   isLooping,
   keepOpen,
   Mode,
@@ -11,7 +10,7 @@ import {
   Operation,
   pendingGrants,
   refuseLocalOnlyMount,
-  soon,
+  SOON,
   Status,
   withAlias,
   type Aim,
@@ -51,24 +50,21 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   /** Tries or waits. An async call gets a grant only when it can go on to use it without a pause. */
-  take(deadline: Deadline, what: Operation, manner: number = 0): Steps<Status> {
+  *take(deadline: Deadline, what: Operation, manner: number = 0): Steps<Status> {
     this.asked = what;
     this.signal = deadline.signal;
     if (!deadline.sync) pendingGrants.add(this);
     const mode = this.shared ? Mode.Shared : Mode.Exclusive;
-    return andThen(this.perform(deadline, what, mode, manner), (status) => {
-      if (status === Status.Ok || status === Status.Busy) enlist(this);
-      const pauses = status === Status.Ok && !deadline.sync && !deadline.signal?.aborted;
-      return pauses ? soon(() => this.accept(deadline, status)) : this.accept(deadline, status);
-    });
-  }
-
-  private accept(deadline: Deadline, status: Status): Steps<Status> {
+    const status = yield* this.perform(deadline, what, mode, manner);
+    if (status === Status.Ok || status === Status.Busy) enlist(this);
+    if (status === Status.Ok && !deadline.sync && !deadline.signal?.aborted) yield SOON;
     const wasGivenBack = !deadline.sync && !pendingGrants.delete(this);
     this.asked = this.signal = undefined;
     if (status === Status.Ok && wasGivenBack) {
       delist(this);
-      return deadline.signal?.aborted ? done(Status.Cancelled) : this.take(deadline, Operation.Try);
+      return deadline.signal?.aborted
+        ? Status.Cancelled
+        : yield* this.take(deadline, Operation.Try);
     }
     if ((status === Status.Ok || status === Status.Busy) && !this.volume.isLocal) {
       refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
@@ -77,7 +73,7 @@ export class PathLock extends NativeLock implements OwnLock {
     if (this.isHeld && !pendingGrants.isEmpty) {
       for (const rival of rivalsOf(this)) rival.interrupt();
     }
-    return done(status);
+    return status;
   }
 
   giveBack(): void {
@@ -114,12 +110,14 @@ export class PathLock extends NativeLock implements OwnLock {
 
   /** Never fails. */
   release(sync: boolean): Steps<void> {
-    if (--this.users > 0) return done(undefined);
+    if (--this.users > 0) return DONE;
     const { state } = this;
     if (state.readers === this) state.readers = undefined;
     delist(this);
     const isKept = isLooping() && keepOpen(this.id, this.isUnlinked ? undefined : this.aim);
-    return isKept ? done(this.end()) : this.close(new Deadline('', sync));
+    if (!isKept) return this.close(new Deadline('', sync));
+    this.end();
+    return DONE;
   }
 
   override abandon(): void {

@@ -3,7 +3,7 @@ import { mayBlockForEver } from './blocking';
 import { now } from './clock';
 import { Manner, Mode, Operation, Status } from './codes';
 import type { Deadline } from './deadline';
-import { andThen, done, type Steps } from './steps';
+import { done, type Steps } from './steps';
 import type { Volume } from './volume';
 
 /** A local disk answers a thread within this, which is sooner than the event loop would hear of it. */
@@ -47,9 +47,9 @@ export class NativeLock {
   }
 
   /** Frees the lock. If its file system hangs, a thread is left to finish that. Never fails. */
-  close(deadline: Deadline): Steps<void> {
-    const closing = this.perform(deadline, Operation.Close, Mode.Unlock);
-    return andThen(closing, () => done(this.abandon()));
+  *close(deadline: Deadline): Steps<void> {
+    yield* this.perform(deadline, Operation.Close, Mode.Unlock);
+    this.abandon();
   }
 
   /** Frees the lock without waiting. */

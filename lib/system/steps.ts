@@ -9,8 +9,6 @@ export type Pause = Promise<unknown> | number;
 /** A pause that ends as soon as the caller's own synchronous code has. */
 export const SOON: Pause = Promise.resolve();
 
-const PAUSED = { done: false, value: SOON } as const;
-
 /** A routine that serves both a sync call and its async twin: a generator whose pauses never reject. */
 export interface Steps<Result> {
   next(): IteratorResult<Pause, Result>;
@@ -36,42 +34,13 @@ export function done<Result>(result: Result): Steps<Result> {
   return new Done(result);
 }
 
-function* inSequence<First, Result>(
-  first: Steps<First>,
-  rest: (value: First) => Steps<Result>,
-): Steps<Result> {
-  return yield* rest(yield* first);
+/** Whether the steps are over, without running any. A caller can then spare a generator. */
+export function isDone<Result>(steps: Steps<Result>): steps is Steps<Result> & { value: Result } {
+  return steps instanceof Done;
 }
 
-/** `first`, then `rest`. It makes no generator if `first` is already over. */
-export function andThen<First, Result>(
-  first: Steps<First>,
-  rest: (value: First) => Steps<Result>,
-): Steps<Result> {
-  return first instanceof Done ? rest(first.value as First) : inSequence(first, rest);
-}
-
-/** Pauses until the caller's own synchronous code has ended, and goes on with `rest`. */
-export function soon<Result>(rest: () => Steps<Result>): Steps<Result> {
-  return new Soon(rest);
-}
-
-class Soon<Result> implements Steps<Result> {
-  private hasPaused: boolean = false;
-  private steps: Steps<Result> | undefined;
-
-  constructor(private readonly rest: () => Steps<Result>) {}
-
-  next(): IteratorResult<Pause, Result> {
-    if (this.hasPaused) return (this.steps ??= this.rest()).next();
-    this.hasPaused = true;
-    return PAUSED;
-  }
-
-  [Symbol.iterator](): this {
-    return this;
-  }
-}
+/** Steps that are over and gave nothing. */
+export const DONE: Steps<void> = done(undefined);
 
 export function runSync<Result>(steps: Steps<Result>): Result {
   for (;;) {
