@@ -44,12 +44,13 @@ async function prepared(entrant, operation, { place = ({ path }) => path, beside
 /** What another process may do meanwhile. */
 export const neighbours = {
   holder: (other) => other.ask('keep'),
-  crowd: (count) => (other, entrant) => {
-    mkdirSync(join(entrant.folder, 'crowd'));
-    return other.ask('hold', {
-      path: join(entrant.folder, 'crowd/lock'),
-      count: entrant.scaled(count),
-    });
+  // In two processes, since one might run out of descriptors.
+  crowd: (count) => async (other, entrant) => {
+    for (const [index, holder] of [other, await entrant.runner()].entries()) {
+      const folder = join(entrant.folder, `crowd-${index}`);
+      mkdirSync(folder);
+      await holder.ask('hold', { path: join(folder, 'lock'), count: entrant.scaled(count / 2) });
+    }
   },
 };
 

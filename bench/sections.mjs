@@ -145,7 +145,7 @@ const calls = [
   ),
   row('With `reentrant`', [], freeWith({ reentrant: true })),
   row(
-    'While another process holds 8,000 nearby',
+    'While other processes hold 8,000 nearby',
     ['fs-ext'],
     free('withLock', { beside: neighbours.crowd(8000) }),
     { rounds: 3 },

@@ -166,6 +166,7 @@ export class Attempt implements Member, OwnThreadWait {
       deadline.signal?.throwIfAborted();
       queue.wakeWhenBlocked(this);
       yield deadline.sleep(this.answerLimit());
+      if (!queue.isUnsure(this)) break;
     }
     while (!queue.hasTurn(this)) {
       this.isBehindOwnThread = queue.holders > 0;

@@ -46,6 +46,11 @@ export class Queue {
     (this.unsure ??= new Set()).add(member);
   }
 
+  /** Whether that has yet to happen. The holder may be gone again by the time the member runs. */
+  isUnsure(member: Member): boolean {
+    return this.unsure?.has(member) === true;
+  }
+
   /** The member whose turn it is says that the kernel has a holder. */
   foundHolder(): void {
     this.firstFoundHolder = true;

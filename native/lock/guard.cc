@@ -177,18 +177,29 @@ void Guard::markWaiting(Mode mode) {
   if (mode == Mode::kUnlock) waiter_ = {};
 }
 
-std::vector<Waiter> Guard::waiters(Mode mode) const {
-  std::vector<Waiter> found;
+template <typename Test>
+Waiter Guard::findWaiter(Mode mode, const Test& isWanted) const {
   os::Range numbers = Waiter::numbersOf(mode);
   for (const Mark& mark : marks_) {
     if (mark.kind == Mark::kPathInNamespace) continue;
     int64_t base = Waiter::firstByte(mark.hash), first = base + numbers.start;
-    findMark(fileOf(mark), first, first + (numbers.length - 1), [&](int64_t byte) {
-      Waiter waiter = {byte - base};
-      if (!std::count(found.begin(), found.end(), waiter)) found.push_back(waiter);
-      return found.size() >= Waiter::kMostListed;
-    });
+    Waiter waiter;
+    auto test = [&](int64_t byte) { return isWanted(waiter = {byte - base}); };
+    if (findMark(fileOf(mark), first, first + (numbers.length - 1), test)) return waiter;
   }
+  return {};
+}
+
+Waiter Guard::readyWaiter(Mode mode) const {
+  return findWaiter(mode, [](Waiter waiter) { return !waiter.isPaused(); });
+}
+
+std::vector<Waiter> Guard::waiters(Mode mode) const {
+  std::vector<Waiter> found;
+  findWaiter(mode, [&](Waiter waiter) {
+    if (!std::count(found.begin(), found.end(), waiter)) found.push_back(waiter);
+    return found.size() >= Waiter::kMostListed;
+  });
   return found;
 }
 

@@ -45,6 +45,8 @@ class Guard {
   bool isWaiting() const { return waiter_.exists(); }
   // Those that wait in this mode, or in any for kUnlock.
   std::vector<Waiter> waiters(Mode mode) const;
+  // One of them that is not paused, if there is one.
+  Waiter readyWaiter(Mode mode) const;
 
   // Each byte that a holder in this mount namespace would mark, as a writer or as a reader.
   struct Byte {
@@ -80,6 +82,8 @@ class Guard {
   os::File fileOf(const Mark& mark) const { return folders_[mark.folder].file; }
   uint64_t keyOf(const Mark& mark) const;
   int64_t ownByte(const Mark& mark, Mode mode) const;
+  template <typename Test>
+  Waiter findWaiter(Mode mode, const Test& isWanted) const;
   void markHeld(Mode held, Mode change);
 
   std::vector<Folder> folders_;

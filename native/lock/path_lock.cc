@@ -54,7 +54,7 @@ Status PathLock::tryInTurn(Request request) {
   if (!(request.manner & (kStandsBack | kGivesWay)) || open(request) != kOk) return take(request);
   if ((request.manner & kStandsBack) && isWritersTurn()) return kBusy;
   bool givesWay = (request.manner & kGivesWayBlindly) ||
-                  ((request.manner & kGivesWay) && readyWaiter(Mode::kUnlock).exists());
+                  ((request.manner & kGivesWay) && guard_.readyWaiter(Mode::kUnlock).exists());
   if (givesWay && !request.mayHang()) return kNeedsThread;
   if (givesWay) giveWay(Mode::kUnlock);
   return take(request);
@@ -102,7 +102,7 @@ Status PathLock::tryCurrentFile(Request request, bool* owesReadersATurn) {
   if (status == kBusy && !isCurrent()) return kUnsettled;
   if (status != kOk) return status;
 
-  if (*owesReadersATurn && readyWaiter(Mode::kShared).exists()) {
+  if (*owesReadersATurn && guard_.readyWaiter(Mode::kShared).exists()) {
     *owesReadersATurn = false;
     unlockFile();
     giveWay(Mode::kShared);

@@ -42,7 +42,6 @@ class PathLock final : public Lock {
   Status probe(Request request);
   void release();
 
-  Waiter readyWaiter(Mode mode) const;
   Waiter writerWhoseTurnItIs() const;
   bool isWritersTurn() const;
   void standBack();

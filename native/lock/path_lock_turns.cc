@@ -26,16 +26,9 @@ os::Microseconds pollSince(os::Microseconds start) {
 
 }  // namespace
 
-Waiter PathLock::readyWaiter(Mode mode) const {
-  for (Waiter waiter : guard_.waiters(mode)) {
-    if (!waiter.isPaused()) return waiter;
-  }
-  return {};
-}
-
 // Readers and writers alternate: one that finds a writer inside goes before the next writer.
 Waiter PathLock::writerWhoseTurnItIs() const {
-  Waiter writer = readyWaiter(Mode::kExclusive);
+  Waiter writer = guard_.readyWaiter(Mode::kExclusive);
   return writer.exists() && !guard_.conflicts(Mode::kShared) ? writer : Waiter{};
 }
 
@@ -73,7 +66,7 @@ void PathLock::giveWay(Mode toWhom) {
   for (;;) {
     os::sleep(kBriefPause);
     if (guard_.conflicts(Mode::kExclusive)) return;
-    Waiter waiter = readyWaiter(toWhom);
+    Waiter waiter = guard_.readyWaiter(toWhom);
     if (!waiter.exists()) return;
     if (os::now() >= end) return waiter.noteAbsence(longest);
   }
