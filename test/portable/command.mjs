@@ -153,6 +153,7 @@ test('kill ends a job and its children, and not the next holder', async (t) => {
   await becomesFree(witness);
   assert.equal(await next.line(), 'held');
   next.say();
+  next.child.stdin.end(); // Deno stays alive while its input is open.
   assert.equal(await exitCode(next), 0);
 });
 
