@@ -54,6 +54,7 @@ export async function runRound({
 
   const live = new Set();
   const exits = [];
+  const usedPids = new Set();
   const done = { kills: 0, pauses: 0, abuses: 0 };
   const observe = watchJournals(journals);
   let seen = { grants: 0, byPid: new Map(), holders: [] };
@@ -63,6 +64,12 @@ export async function runRound({
   function start(role) {
     const told = JSON.stringify({ ...setting, role, folder, journals, seed: random.seed() });
     const child = fork(new URL('contender.mjs', import.meta.url), [told]);
+    // Journals go by pid, and a long run sees pids come round again.
+    if (usedPids.has(child.pid)) {
+      child.kill('SIGKILL');
+      return start(role);
+    }
+    usedPids.add(child.pid);
     const contender = {
       role,
       child,
