@@ -16,8 +16,8 @@ import type {
   SyncLock,
   WaitOptions,
 } from './api/types';
-import { failInTurn } from './api/with-lock';
 import {
+  failInTurn,
   LockError,
   overdueTurn,
   runAsync,

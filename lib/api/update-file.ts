@@ -1,8 +1,8 @@
-import { runAsync, runSync } from '../system';
+import { failInTurn, runAsync, runSync } from '../system';
 import type { Content } from './data-file';
 import { features } from './load-features';
 import type { LockPath, NodeBuffer, UpdateBytesOptions, UpdateOptions } from './types';
-import { failInTurn, refuseAsync, refusePromise, withLock, withLockSync } from './with-lock';
+import { refuseAsync, refusePromise, withLock, withLockSync } from './with-lock';
 
 type Update = (content: never) => unknown;
 

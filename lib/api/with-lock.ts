@@ -1,5 +1,5 @@
 import { whileHolding } from '../lock';
-import { overdueTurn, runSync } from '../system';
+import { failInTurn, runSync } from '../system';
 import { HeldLock, RELEASED } from './held-lock';
 import { features } from './load-features';
 import { checkFunction, toBodyRequest } from './options';
@@ -8,12 +8,6 @@ import type { Lock, LockPath, LockTarget, PathOf, SyncLock, WithLockOptions } fr
 
 function isPromise(value: unknown): boolean {
   return typeof (value as PromiseLike<unknown> | null)?.then === 'function';
-}
-
-/** However a call fails, a loop of such calls must not keep timers and I/O out. */
-export async function failInTurn(error: unknown): Promise<never> {
-  await overdueTurn();
-  throw error;
 }
 
 function promiseError(asyncTwin: string): TypeError {

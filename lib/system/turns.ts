@@ -41,6 +41,12 @@ export function* letLoopTurn(sync: boolean): Steps<void> {
   if (overdue) yield overdue;
 }
 
+/** However a call fails, a loop of such calls must not keep timers and I/O out. */
+export async function failInTurn(error: unknown): Promise<never> {
+  await overdueTurn();
+  throw error;
+}
+
 export function isLooping(): boolean {
   return callsThisTurn > LOOP_CALLS;
 }

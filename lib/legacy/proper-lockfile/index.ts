@@ -1,15 +1,13 @@
 // proper-lockfile 4.1.2's interface. Its clients and these exclude each other.
-import { overdueTurn, runAsync, runSync, type Steps } from '../../system';
+import { failInTurn, runAsync, runSync, type Steps } from '../../system';
 import * as locks from './locks';
 import type * as types from './types';
 
-/** A loop of calls that fail without any I/O must not keep timers out. */
 async function inTurn<Result>(steps: Steps<Result>): Promise<Result> {
   try {
     return await runAsync(steps);
   } catch (error) {
-    await overdueTurn();
-    throw error;
+    return await failInTurn(error);
   }
 }
 
