@@ -16,15 +16,9 @@ import type {
   SyncLock,
   WaitOptions,
 } from './api/types';
-import {
-  failInTurn,
-  LockError,
-  overdueTurn,
-  runAsync,
-  runSync,
-  type Holder,
-  type LockErrorCode,
-} from './system';
+import { failInTurn, overdueTurn, runAsync, runSync } from './system';
+// By its own file, or the package would have to ship the declarations of the whole layer.
+import { LockError, type Holder, type LockErrorCode } from './system/errors';
 
 export { LockError, type Holder, type LockErrorCode };
 export { keyPath } from './api/key-path';

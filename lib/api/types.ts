@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
-import type { Holder } from '../system';
+import type { Holder } from '../system/errors';
 
-export type { LockState } from '../holders';
+export type { LockState } from '../holders/state';
 
 export type LockPath = string | URL;
 
