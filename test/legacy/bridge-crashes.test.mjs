@@ -12,7 +12,7 @@ import { BRIDGE, canEnter, crashHolder, oldDirectory } from '../support/legacy.m
 import { holder } from '../support/locks.mjs';
 import { DROP_IN, root } from '../support/paths.mjs';
 import { deadPid } from '../support/processes.mjs';
-import { unlessFreshFileIds, unlessPosix, unlessStrace } from '../support/skips.mjs';
+import { unlessPosix, unlessStrace } from '../support/skips.mjs';
 
 const skip = unlessStrace;
 const TAKE_BRIDGE = `require(${JSON.stringify(root)}).lockSync(path, { legacyMkdir: true }).release()`;
@@ -94,18 +94,23 @@ test("a dead holder's directory is taken at once, though its pid is in use again
   assert.deepEqual(beside(path), []);
 });
 
-test(
-  "old code's directory in a dead holder's place is respected, inode reuse or not",
-  { skip: unlessFreshFileIds },
-  async (t) => {
-    const path = lockPath(t);
-    await crashHolder(t, path);
-    fs.rmSync(path, { recursive: true });
-    oldDirectory(path);
-    assert.equal(await canEnter(path), false);
-    assert.deepEqual(beside(path), ['job.lock']);
-  },
-);
+test("old code's directory in a dead holder's place is respected, inode reuse or not", async (t) => {
+  const path = lockPath(t);
+  await crashHolder(t, path);
+  fs.rmSync(path, { recursive: true });
+  oldDirectory(path);
+  assert.equal(await canEnter(path), false);
+  assert.deepEqual(beside(path), ['job.lock']);
+});
+
+test("a note that fits old code's directory by id alone doesn't claim it", async (t) => {
+  const path = lockPath(t);
+  oldDirectory(path);
+  const { ino } = fs.statSync(path, { bigint: true });
+  if (process.platform === 'win32' && ino >> 48n) return t.skip('NTFS gives no id out twice');
+  fs.writeFileSync(`${path}.kernlock`, `{"v":1,"inode":"${ino}","birthNs":"0","sticky":false}\n`);
+  assert.equal(await canEnter(path), false);
+});
 
 test('a waiter enters when the holder is killed, and learns who died', async (t) => {
   const path = lockPath(t);

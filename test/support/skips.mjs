@@ -13,8 +13,6 @@ const isWine = process.env.WINECONFIGDIR !== undefined;
 export const unlessDeletedAtOnce =
   process.platform === 'win32' &&
   'Windows may keep a deleted directory while it is open, as Wine does';
-export const unlessFreshFileIds =
-  isWine && "Wine reuses the host's inode numbers, where NTFS gives a new file a new id";
 export const unlessOwnTools =
   isWine && "needs node_modules installed on Windows, where Wine has Linux's esbuild and tsc";
 

@@ -16,7 +16,7 @@ import {
 } from '../../system';
 import { releasedAtExit } from '../at-exit';
 import { closeDirectory } from './closing';
-import { isOurs, judgeOldOwner, NOTED_MODE, pidFileIn, type Place } from './owner';
+import { isOurs, judgeOldOwner, NOTED_MODE, pidFileIn, stamp, type Place } from './owner';
 import { SideFile } from './side-file';
 
 /** A directory that goes stale sooner than this is cleared by age after a reboot, noted or not. */
@@ -171,6 +171,7 @@ export abstract class LockDirectory implements HeldDirectory {
       if (!this.own) yield* files.attempt([], 'close', fd);
     }
     if (!(this.own.stats.mode & 0o004n)) yield* this.side.share(files);
+    yield* stamp(files, path, this.own.stats);
     yield* this.note(this.own);
     // Before a draft gets its name, since a Worker may be terminated between any two steps.
     const status = directoryCalls().startTending(fd, this.path);

@@ -1,7 +1,15 @@
 // Judging who made a lock directory, and whether they live.
 import type { BigIntStats } from 'node:fs';
 import { sep } from 'node:path';
-import { codeOf, isAlive, isWindows, READ_PLAIN_FILE, type Files, type Steps } from '../../system';
+import {
+  codeOf,
+  done,
+  isAlive,
+  isWindows,
+  READ_PLAIN_FILE,
+  type Files,
+  type Steps,
+} from '../../system';
 
 /** Where a lock directory is, and old code's rule for a dead one. */
 export interface Place {
@@ -30,7 +38,7 @@ export const NOTED_MODE = STICKY | 0o777;
 
 /** What the side file says of the directory that its holder made: see docs/formats.md. */
 export function noteOn(stats: BigIntStats): string {
-  // NTFS never reuses a file id, but gives a new file the birth time of the last with its name.
+  // Windows gives a new file the birth time of the last with its name.
   const birth = isWindows ? 0n : stats.birthtimeNs;
   const sticky = (Number(stats.mode) & STICKY) !== 0;
   return `{"v":1,"inode":"${stats.ino}","birthNs":"${birth}","sticky":${sticky}}`;
@@ -46,9 +54,29 @@ export function isSigned(stats: BigIntStats): boolean {
   return (Number(stats.mode) & (STICKY | 0o022)) === STICKY && stats.isDirectory();
 }
 
+/** Windows has no sticky bit, so this access time, in 2096, does its work. FAT keeps only the day. */
+const STAMP = new Date(4e12);
+const STAMP_WITHIN_MS = 2 * 86_400_000;
+
+/** NTFS puts a count of reuses in an id's top 16 bits, and leaves the next 16 zero. */
+function mayShareItsId({ ino }: BigIntStats): boolean {
+  return ino >> 48n === 0n || ((ino >> 32n) & 0xffffn) !== 0n;
+}
+
+/** Sets a directory apart from the next with its id, where nothing in a note can. */
+export function stamp(files: Files, directory: string, stats: BigIntStats): Steps<void> {
+  if (!isWindows || !mayShareItsId(stats)) return done(undefined);
+  return files.attempt([], 'utimes', directory, STAMP, stats.mtime);
+}
+
+/** False if a note on an earlier directory could fit this one too. */
+function isDistinct(stats: BigIntStats): boolean {
+  if (!isWindows) return stats.birthtimeNs > 0n || (Number(stats.mode) & STICKY) !== 0;
+  return !mayShareItsId(stats) || Math.abs(Number(stats.atimeMs) - +STAMP) < STAMP_WITHIN_MS;
+}
+
 function isNoted(note: string, stats: BigIntStats): boolean {
-  const isTelling = isWindows || stats.birthtimeNs > 0n || (Number(stats.mode) & STICKY) !== 0;
-  return isTelling && stats.isDirectory() && note.trim() === noteOn(stats);
+  return isDistinct(stats) && stats.isDirectory() && note.trim() === noteOn(stats);
 }
 
 /** The start of a file that is no link, or nothing if there is none that this user may read. */

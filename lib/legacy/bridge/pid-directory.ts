@@ -2,7 +2,7 @@ import type { BigIntStats } from 'node:fs';
 import type { PathLock } from '../../lock';
 import { LockError, type Files, type Steps } from '../../system';
 import { LockDirectory } from './lock-directory';
-import { pidFileIn, STICKY, type Place } from './owner';
+import { pidFileIn, stamp, STICKY, type Place } from './owner';
 
 const IS_FILE =
   'it is a file, where legacyMkdir needs a directory. Pass the directory that old code makes, which for proper-lockfile is this path with .lock added';
@@ -38,8 +38,10 @@ export class PidDirectory extends LockDirectory {
   }
 
   protected *inherit(found: BigIntStats, isOurs: boolean): Steps<boolean> {
+    if (isOurs) return true;
     // Once its pid file is gone, only the note would show that it is dead.
-    if (!isOurs) yield* this.side.note(this.files, found);
+    yield* stamp(this.files, this.path, found);
+    yield* this.side.note(this.files, found);
     return true;
   }
 

@@ -16,7 +16,7 @@ import { ageOf, beside, dataFile, HOUR, makeOld, scratch } from '../../support/f
 import { canEnter, crashHolder, oldDirectory } from '../../support/legacy.mjs';
 import { DROP_IN, ORIGINAL } from '../../support/paths.mjs';
 import { client } from '../../support/proper-lockfile.mjs';
-import { unlessDeletedAtOnce, unlessFreshFileIds, unlessPosix } from '../../support/skips.mjs';
+import { unlessDeletedAtOnce, unlessPosix } from '../../support/skips.mjs';
 import { until } from '../../support/until.mjs';
 
 const LOCKED = { code: 'ELOCKED' };
@@ -254,19 +254,15 @@ describe('the drop-in', { concurrency: 4 }, () => {
     );
   });
 
-  test(
-    'can be swapped back for proper-lockfile after a crash',
-    { skip: unlessFreshFileIds },
-    async (t) => {
-      const file = dataFile(t);
-      await (await client(t, DROP_IN, file)).kill();
-      makeOld(`${file}.lock`, HOUR);
-      const release = await original.lock(file);
-      await assert.rejects(dropIn.lock(file), LOCKED);
-      await release();
-      assert.deepEqual(beside(file), ['data']);
-    },
-  );
+  test('can be swapped back for proper-lockfile after a crash', async (t) => {
+    const file = dataFile(t);
+    await (await client(t, DROP_IN, file)).kill();
+    makeOld(`${file}.lock`, HOUR);
+    const release = await original.lock(file);
+    await assert.rejects(dropIn.lock(file), LOCKED);
+    await release();
+    assert.deepEqual(beside(file), ['data']);
+  });
 
   for (const order of [
     [DROP_IN, ORIGINAL],
