@@ -57,7 +57,9 @@ void removeOrphan(void* argument) {
   withdraw(entry->directory);
   os::Identity own, found;
   if (os::identify(entry->directory, &own) == kOk &&
-      os::identify(entry->path.data(), false, &found) == kOk && found == own) {
+      os::identify(entry->path.data(), false, &found) == kOk && found.inode == own.inode &&
+      // Wine finds a handle's volume by its first name, and so gives none after a rename.
+      (found.device == own.device || own.device == 0)) {
     Text pidFile = entry->path;
     pidFile.back() = os::kSeparator;
     pidFile.insert(pidFile.end(), {'p', 'i', 'd', '\0'});

@@ -97,32 +97,40 @@ for (const [kind, { take, crash }] of Object.entries(KINDS)) {
     assert.deepEqual([...new Set(results)], ['EMFILE', 'held']);
   });
 
+  async function busyHolder(t, path) {
+    const holder = thread(
+      t,
+      ({ lockSync }, { say, require }, library, path, isBridge) => {
+        if (isBridge) lockSync(path, { legacyMkdir: true });
+        else require(library).lockSync(path, { realpath: false, lockfilePath: path });
+        say('held');
+        for (;;);
+      },
+      [DROP_IN, path, kind === 'bridge'],
+    );
+    await holder.line();
+    return holder.worker;
+  }
+
+  test(`${kind}: a terminated Worker leaves no directory to old code`, async (t) => {
+    const path = lockPath(t);
+    await (await busyHolder(t, path)).terminate();
+    assert.deepEqual(beside(path), ['job.lock.kernlock']);
+    take(path);
+    assert.deepEqual(beside(path), []);
+    if (!unlessPosix) assert.equal((await shell(t, path)).said, 'held');
+  });
+
   test(
-    `${kind}: a terminated Worker leaves no directory to old code`,
+    `${kind}: a terminated Worker spares old code's directory in its place`,
     { skip: unlessDeletedAtOnce },
     async (t) => {
-      const [path, robbed] = [lockPath(t), lockPath(t)];
-      const holder = thread(
-        t,
-        ({ lockSync }, { say, require }, library, paths, isBridge) => {
-          for (const path of paths) {
-            if (isBridge) lockSync(path, { legacyMkdir: true });
-            else require(library).lockSync(path, { realpath: false, lockfilePath: path });
-          }
-          say('held');
-          for (;;);
-        },
-        [DROP_IN, [path, robbed], kind === 'bridge'],
-      );
-      await holder.line();
-      fs.rmSync(robbed, { recursive: true });
-      oldDirectory(robbed, { pid: '1\n' });
-      await holder.worker.terminate();
-      assert.equal(fs.existsSync(path), false);
-      assert.deepEqual(fs.readdirSync(robbed), ['pid'], "old code's own directory stays");
-      take(path);
-      assert.deepEqual(beside(path), []);
-      if (!unlessPosix) assert.equal((await shell(t, path)).said, 'held');
+      const path = lockPath(t);
+      const worker = await busyHolder(t, path);
+      fs.rmSync(path, { recursive: true });
+      oldDirectory(path, { pid: '1\n' });
+      await worker.terminate();
+      assert.deepEqual(fs.readdirSync(path), ['pid']);
     },
   );
 
