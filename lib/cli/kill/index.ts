@@ -85,13 +85,14 @@ export async function kill(args: string[]): Promise<number> {
     const { spec, deadline, slots } = request;
     const look = (path: string, survey: Survey): Findings =>
       runSync(examine({ ...spec, file: path }, deadline.forCleanUp(), survey));
-    const isLocal = new Volume(spec.file).isLocal === true;
     // All slots are looked at before any signal, or a waiter would enter one and be ended too.
     const held = (slots ? runSync(slotFiles(request, slots)) : [spec.file]).flatMap((path) => {
       const survey = new Survey();
       const found = look(path, survey);
       const { locked } = found.state;
       if (locked === null) throw failure(`can't tell whether anyone holds ${quote(file)}`);
+      // Known only once the look has opened the file.
+      const isLocal = new Volume(path).isLocal === true;
       return locked ? [{ path, found, holds: new Holds(found, survey, isLocal) }] : [];
     });
     await end(
