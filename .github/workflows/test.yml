@@ -62,5 +62,5 @@ jobs:
           persist-credentials: false
       - run: >-
           docker run --rm --init --env PREBUILDS_ONLY --volume "$PWD:/kernlock" --workdir /kernlock
-          node:22-alpine sh -c 'apk add bash coreutils procps python3 util-linux &&
+          node:22-alpine sh -c 'apk add bash coreutils perl procps python3 util-linux &&
           npm ci --ignore-scripts && npm test && node test/portable/run.mjs'

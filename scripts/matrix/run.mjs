@@ -106,8 +106,10 @@ function runOnMacosModel(cwd) {
 const onOther = (name, launcher) =>
   onLinux(launcher, (cwd) => runUnderOwnRunner(name, launcher, cwd));
 
+/** The limit is for a whole file, and under qemu one may take minutes. */
+const suiteOnWine = ['scripts/test.mjs', '--test-timeout=900000'];
 const onWindows = () =>
-  runOnWindows(copyCheckout, [portableSuite, ...(isPortableOnly ? [] : [['scripts/test.mjs']])]);
+  runOnWindows(copyCheckout, [portableSuite, ...(isPortableOnly ? [] : [suiteOnWine])]);
 
 const matrix = {
   node: () => onNode({ words: [process.execPath] }),
