@@ -13,12 +13,30 @@ process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const DROP_IN_NAMES =
   '0 && (module.exports = { lock, lockSync, unlock, unlockSync, check, checkSync });';
 
-// In esbuild's ESM output no CommonJS code can reach Node's modules, and its own error names no cure.
-// The call stands outside the `try`, where Rollup would leave it unconverted.
-const REQUIRE_CHECK = `const tryRequire = () => require('node:fs');
-try { tryRequire(); } catch (cause) {
-  throw new Error("kernlock is in a bundle that has no require(). Give esbuild the --banner:js in node_modules/kernlock/docs/bundling.md.", { cause });
-}`;
+// esbuild's ES module output has no `require` for Node's own modules, but it keeps imports of them.
+// So there, and only there, a small ES module supplies a spare. The plain calls stay in the text for
+// file tracers, and the first stands outside the `try`, where Rollup would leave it unconverted.
+const SPARE_FILE = 'spare-require.mjs';
+const SPARE_SOURCE = `import { createRequire } from 'node:module';
+export const load = (name) => createRequire(process.execPath)(name);
+`;
+const BUILTIN_CALL = /\brequire\(("node:[\w/]+")\)/g;
+
+const spareRequire = {
+  name: 'spare-require',
+  buildStart() {
+    this.emitFile({ type: 'asset', fileName: SPARE_FILE, source: SPARE_SOURCE });
+  },
+  renderChunk(code, { name }) {
+    if (name === 'cli' || !code.match(BUILTIN_CALL)) return null;
+    const intro = `const tryRequire = () => require("node:fs");
+let spare;
+try { tryRequire(); } catch { spare = require("${name.includes('/') ? '..' : '.'}/${SPARE_FILE}").load; }`;
+    return code
+      .replaceAll(BUILTIN_CALL, '(spare ? spare($1) : $&)')
+      .replace('"use strict";', `$&\n${intro}`);
+  },
+};
 
 const { version, exports } = JSON.parse(readFileSync('package.json', 'utf8'));
 
@@ -34,6 +52,7 @@ await build({
   platform: 'node',
   external: [/^node-gyp-build/, 'signal-exit', '../holders/index', './features'],
   transform: { define: { KERNLOCK_VERSION: JSON.stringify(version) } },
+  plugins: [spareRequire],
   output: {
     dir: 'dist',
     format: 'cjs',
@@ -42,7 +61,6 @@ await build({
     chunkFileNames: '[name].js',
     // `import` scans the whole text of a CommonJS entry point, slowly. So index.js only re-exports.
     codeSplitting: { groups: [{ name: 'shared', test: /lib[\\/]index\.ts$/ }] },
-    intro: ({ name }) => (name === 'shared' ? REQUIRE_CHECK : ''),
     postFooter: ({ name }) => (name === 'proper-lockfile' ? DROP_IN_NAMES : ''),
   },
 });

@@ -1,6 +1,6 @@
 // flock(1) from util-linux. It never unlocks: the lock lasts while anyone has its descriptor.
 import { constants, openSync, statSync } from 'node:fs';
-import { codeOf, Opening, isWindows, Mode, now, printable, WHOLE_FILE } from '../system';
+import { codeOf, Opening, isWindows, Mode, NO_ADDON, now, printable, WHOLE_FILE } from '../system';
 import { descriptorsOf, inheritedDescriptors, isPassedDescriptor } from './descriptors';
 import { parseFlock, type FlockOptions } from './flock-options';
 import { becomeJob, startJob } from './job';
@@ -12,6 +12,7 @@ const SYSTEM_ERRORS = ['ENOMEM', 'EMFILE', 'ENFILE', 'ENOLCK', 'EAGAIN'];
 
 function exitFor(error: unknown, otherwise: number): Exit {
   const code = codeOf(error) ?? '';
+  if (code === NO_ADDON) return new Exit(ExitCode.Unavailable, (error as Error).message);
   if (code === 'EBADF') return new Exit(ExitCode.DataError, (error as Error).message);
   const cannotCreate = code === 'EROFS' || code === 'ENOSPC' ? ExitCode.CannotCreate : otherwise;
   const exitCode = SYSTEM_ERRORS.includes(code) ? ExitCode.SystemError : cannotCreate;

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { printable } from '../system';
+import { codeOf, NO_ADDON, printable } from '../system';
 import { flock } from './flock';
 import { HELP } from './help';
 import { kill } from './kill';
@@ -46,6 +46,9 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
 }
 
 function fail(error: unknown): number {
+  if (codeOf(error) === NO_ADDON) {
+    return fail(new Exit(ExitCode.Unavailable, (error as Error).message));
+  }
   if (!(error instanceof Exit)) throw error;
   if (error.message) warn(printable(error.message));
   if (error.code === ExitCode.Usage) warn("try 'kernlock --help'");

@@ -22,3 +22,4 @@ export * from './steps';
 export * from './thread-wide';
 export * from './turns';
 export * from './volume';
+export { NO_ADDON } from './load';

@@ -6,13 +6,21 @@ import { dirname, join } from 'node:path';
 /** The version in package.json, which the build writes in. */
 declare const KERNLOCK_VERSION: string;
 
+/** The code of the error when no native module loads. */
+export const NO_ADDON = 'ENOADDON';
+
 const BUNDLE_ADVICE =
-  'kernlock is in a bundle, which can\'t hold a native module. Copy the folder node_modules/kernlock into the folder of the bundle or executable. In Next.js, set serverExternalPackages: ["kernlock"] instead. See docs/bundling.md in that folder.';
+  'It is in a bundle, which can\'t hold a native module. Copy the folder node_modules/kernlock into the folder of the bundle or executable. In Next.js, set serverExternalPackages: ["kernlock"] instead. See docs/bundling.md in that folder';
 
 /** Gives what `step` gives, or notes why it failed. */
 type Attempt = <T>(subject: string, step: () => T) => T | undefined;
 
-function loadFrom(root: string, prebuilds: string, attempt: Attempt): unknown {
+function loadFrom(
+  root: string,
+  prebuilds: string,
+  attempt: Attempt,
+  others: string[] = [],
+): unknown {
   // Its index.js only picks this file, and costs time to load.
   const found = attempt('node-gyp-build', () =>
     (require('node-gyp-build/node-gyp-build.js') as { path(root: string): string }).path(root),
@@ -23,7 +31,7 @@ function loadFrom(root: string, prebuilds: string, attempt: Attempt): unknown {
   const named = libcs.map((libc) =>
     join(prebuilds, `${process.platform}-${process.arch}`, `kernlock.${libc}.node`),
   );
-  for (const file of new Set(found ? [found, ...named] : named)) {
+  for (const file of new Set(found ? [found, ...named] : [...named, ...others])) {
     // A bundler replaces `require` with one that can't load a file.
     const addon = attempt(file, (): unknown => createRequire(file)(file));
     if (addon) return addon;
@@ -48,7 +56,9 @@ function loadBesideBundle(attempt: Attempt): unknown {
       if (version !== KERNLOCK_VERSION) {
         throw new Error(`it is version ${version}, and the bundle has ${KERNLOCK_VERSION}`);
       }
-      return loadFrom(copy, join(copy, 'prebuilds'), attempt);
+      // node-gyp-build, which finds a build from source, can't run in esbuild's ES module output.
+      const fromSource = join(copy, 'build/Release/kernlock.node');
+      return loadFrom(copy, join(copy, 'prebuilds'), attempt, [fromSource]);
     });
     if (addon) return addon;
   }
@@ -68,18 +78,23 @@ export function loadAddon(): unknown {
   // A bundler gives each module a stand-in for `module`, which names no file. Reading
   // `module.filename` would not tell: Bun replaces that text with the builder's path.
   const root = 'filename' in module ? dirname(__dirname) : undefined;
-  // File tracers, such as Vercel's, read this path from the text and keep what it names.
+  // File tracers, such as Vercel's, read this path from the text and keep what it names. They need
+  // a plain `require`, and the build wraps those that start with node:.
   const addon = root
-    ? loadFrom(root, join(__dirname, '../prebuilds'), attempt)
+    ? loadFrom(
+        root,
+        (require('path') as typeof import('path')).join(__dirname, '../prebuilds'),
+        attempt,
+      )
     : loadBesideBundle(attempt);
   if (addon) return addon;
 
   const advice = root
     ? `If this system has no prebuild, install Python, make and a C++17 compiler, then run "npm run build:source" in ${root}`
     : BUNDLE_ADVICE;
-  throw new Error(
-    `kernlock can't load its native module for ${process.platform}-${process.arch}. It tried:\n` +
-      `  ${faults.join('\n  ')}\n${advice}\n` +
-      "Under Node's permission model, pass --allow-addons and let it read kernlock's folder.",
-  );
+  const permit = process.permission
+    ? "Under Node's permission model, pass --allow-addons and let it read kernlock's folder. "
+    : '';
+  const message = `${NO_ADDON}: kernlock can't load its native module for ${process.platform}-${process.arch}. ${permit}${advice} (tried ${faults.join('; ')})`;
+  throw Object.assign(new Error(message), { code: NO_ADDON });
 }

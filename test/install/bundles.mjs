@@ -50,7 +50,7 @@ export function assertRecipeWorks({ installed, script, file, tools }) {
   assert.equal(run(project, [...onBuilder, '--help']), 'usage\n');
   const { status, output } = attempt(project, [...onBuilder, 'counter']);
   assert.notEqual(status, 0);
-  assert.match(output, /^kernlock is in a bundle.*Copy the folder.*docs\/bundling\.md/m);
+  assert.match(output, /ENOADDON: .* is in a bundle.*Copy the folder.*docs\/bundling\.md/m);
 
   build(project, recipe('Bundling'));
   assert.equal(attempt(newFolder('elsewhere'), start(ship(project, 'out'))).output, '150\n');

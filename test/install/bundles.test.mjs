@@ -24,9 +24,10 @@ test('esbuild', () => assertRecipeWorks({ installed, script: CJS, file: 'app.cjs
 test('esbuild, as an ES module', () =>
   assertRecipeWorks({ installed, script: ESM, file: 'app.mjs' }));
 
-test('an ES module bundle with no banner names the recipe', () => {
-  const { stderr } = attempt(built(ESM.split('\\')[0]), ['node', 'out/app.mjs']);
-  assert.match(stderr, /^Error: kernlock .*--banner:js.*docs\/bundling\.md/m);
+test('an ES module bundle finds a build from source in the copy', () => {
+  const project = built(`${ESM + COPY} cd out/kernlock; mkdir -p build/Release
+    mv prebuilds/${process.platform}-${process.arch}/*.glibc.node build/Release/kernlock.node`);
+  assert.equal(attempt(ship(project, 'out'), ['node', 'app.mjs']).output, '150\n');
 });
 
 test('an ES module bundle that is started through a link finds the copy', () => {
@@ -37,7 +38,7 @@ test('an ES module bundle that is started through a link finds the copy', () => 
 
 for (const [file, script] of Object.entries({
   'app.cjs': CJS,
-  'app.mjs': ESM.replace('const require', 'const __dirname = import.meta.dirname; $&'),
+  'app.mjs': `${ESM.trim()} --banner:js='const __dirname = import.meta.dirname;'\n`,
 })) {
   test(`${file} finds the copy when another program imports it`, () => {
     const folder = newFolder('host');

@@ -33,9 +33,8 @@ function adviceOf({ status, output }) {
   assert.notEqual(status, 0);
   assert.ok(output.includes(`native module for ${process.platform}-${process.arch}`), output);
   assert.match(output, /prebuilds\/\S+\.node: Cannot find/);
-  const [, command, folder] = /Python, make and a C\+\+17 compiler, then run "(.+)" in (.+)/.exec(
-    output,
-  );
+  const [, command, folder] =
+    /Python, make and a C\+\+17 compiler, then run "(.+)" in (.+) \(tried/.exec(output);
   return { command, folder };
 }
 
@@ -53,7 +52,21 @@ for (const [name, install] of Object.entries(installers)) {
     run(project, [kernlock, '--help']);
 
     const advice = adviceOf(attempt(project, ['node', addMainJob(project)]));
-    assert.deepEqual(adviceOf(attempt(project, [kernlock, 'run', 'job.lock', '--', 'sh'])), advice);
+    for (const form of [
+      'run x -- sh',
+      'status x',
+      'list .',
+      'kill x',
+      'flock x sh',
+      'lockf x sh',
+    ]) {
+      const result = attempt(project, [kernlock, ...form.split(' ')]);
+      assert.deepEqual([result.status, adviceOf(result)], [69, advice], form);
+      assert.match(result.output, /^\w+: ENOADDON: .*\n$/);
+    }
+    const retryForEver = `require('kernlock/proper-lockfile')
+      .lock('.', { retries: { forever: true } }).catch(({ code }) => console.log(code))`;
+    assert.equal(run(project, ['node', '-e', retryForEver]), 'ENOADDON\n');
     assert.ok(readFileSync(join(root, 'docs/platforms.md'), 'utf8').includes(advice.command));
 
     run(advice.folder, advice.command.split(' '), toolchain);

@@ -1,4 +1,4 @@
-import { codeOf, LockError, printable, quote, runSync, type Holder } from '../../system';
+import { codeOf, LockError, NO_ADDON, printable, quote, runSync, type Holder } from '../../system';
 import { describeHolders } from '../../holders';
 import { examine } from '../../lock';
 import { toInspectRequest } from '../../api/options';
@@ -22,6 +22,7 @@ function locksIn(folder: string, survey: FolderSurvey): ListedLock[] | undefined
   try {
     [real, candidates] = survey.list(folder);
   } catch (error) {
+    if (codeOf(error) === NO_ADDON) throw error;
     const hint = codeOf(error) === 'ENOTDIR' ? '. For one lock, use kernlock status' : '';
     warn(`can't list the folder ${quote(folder)}: ${codeOf(error)}${hint}`);
     return undefined;
