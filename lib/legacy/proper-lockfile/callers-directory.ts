@@ -16,6 +16,13 @@ export class CallersDirectory extends EmptyDirectory {
     super(files, lock, place);
   }
 
+  /** Read through the open directory, which the addon refreshes even if its path can't be followed. */
+  *mtime(): Steps<Date | undefined> {
+    const stats =
+      this.own && (yield* this.files.attempt([], 'fstat', this.own.fd, { bigint: true }));
+    return stats?.mtime;
+  }
+
   protected override publish(): Steps<boolean> {
     return this.filesFor('mkdir') ? this.makeInPlace(SIGNED_MODE) : super.publish();
   }

@@ -3,7 +3,7 @@
 import realFs = require('node:fs');
 import type { Stats } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { Deadline, Files, Volume, type Steps } from '../../system';
+import { Deadline, done, Files, Volume, type Steps } from '../../system';
 import { releasedAtExit } from '../at-exit';
 import { isFresh, type Held, type Place } from './place';
 
@@ -92,6 +92,7 @@ export class CustomFs {
     this.ledger.made.set(directory, made);
     const held: Held = {
       isIntact: (): Steps<boolean> => this.for(false).refresh(directory, made),
+      staysFresh: (): Steps<boolean> => done(false),
       release: (sync, through): Steps<void> => {
         releasedAtExit().delete(held);
         return this.for(sync).remove(directory, made, through);
@@ -137,7 +138,12 @@ export class CustomFs {
   *refresh(directory: string, made: Made): Steps<boolean> {
     if (!(yield* this.isOwn(directory, made))) return false;
     made.isRefreshing = true;
-    yield* this.files.call('utimes', directory, new Date(), new Date());
+    try {
+      yield* this.files.call('utimes', directory, new Date(), new Date());
+    } catch (error) {
+      made.isRefreshing = false;
+      throw error;
+    }
     // Read back, since the file system may round it.
     made.mtime = (yield* this.stat(directory))?.mtime.getTime();
     made.isRefreshing = false;

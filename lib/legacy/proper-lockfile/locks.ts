@@ -4,6 +4,7 @@ import {
   Deadline,
   Files,
   letLoopTurn,
+  NO_ADDON,
   now,
   runAsync,
   setTimeout,
@@ -20,8 +21,8 @@ import { scheduleOf } from './retries';
 import type { CheckOptions, LockOptions, UnlockOptions } from './types';
 
 const WATCH_TICK_MS = 100;
-/** No retry can give a file system locks. */
-const CANNOT_LOCK = ['ENOLCK', 'ENOSYS', 'ENOTSUP', 'EOPNOTSUPP'];
+/** No retry can give a file system locks, or find the native module. */
+const CANNOT_LOCK = ['ENOLCK', 'ENOSYS', 'ENOTSUP', 'EOPNOTSUPP', NO_ADDON];
 
 export interface Entry {
   file: string;
@@ -29,6 +30,8 @@ export interface Entry {
   /** When the directory is next looked at, and how. */
   checkAt: number;
   check(): void;
+  /** When it was last seen to be fresh. */
+  freshAt: number;
   isReleased: boolean;
 }
 
@@ -78,14 +81,23 @@ function* compromise({ directory, custom }: Place): Steps<Error> {
   return Object.assign(failure('ECOMPROMISED', message), { path: directory });
 }
 
-async function checkOn(entry: Entry, place: Place, options: LockOptions): Promise<void> {
+/** The error that tells a holder of its loss, if old code has its directory or may now take it. */
+async function lossOf(entry: Entry, place: Place): Promise<Error | undefined> {
   try {
-    if (await runAsync(entry.held.isIntact())) return;
-  } catch {
-    return; // The disk gave no answer, and the lock stands.
+    if (!(await runAsync(entry.held.isIntact()))) return await runAsync(compromise(place));
+  } catch (error) {
+    if (now() - entry.freshAt <= place.stale) return undefined;
+    if (!(await runAsync(entry.held.staysFresh(place)))) {
+      return Object.assign(error as Error, { code: 'ECOMPROMISED' });
+    }
   }
-  const error = await runAsync(compromise(place));
-  if (entry.isReleased) return;
+  entry.freshAt = now();
+  return undefined;
+}
+
+async function checkOn(entry: Entry, place: Place, options: LockOptions): Promise<void> {
+  const error = await lossOf(entry, place);
+  if (!error || entry.isReleased) return;
   try {
     await runAsync(end(entry, false));
   } catch {
@@ -115,10 +127,12 @@ export function* lock(given: string, options: LockOptions, sync: boolean): Steps
 
   const update = Math.max(Math.min(options.update ?? Infinity, stale / 2) || 0, 1000);
   const check = (): void => {
-    entry.checkAt = now() + update;
-    void checkOn(entry, place, options);
+    const next = now() + update;
+    entry.checkAt = Infinity; // A slow check must not be overtaken by the next.
+    void checkOn(entry, place, options).then(() => (entry.checkAt = next));
   };
-  const entry: Entry = { file, held, checkAt: now() + update, check, isReleased: false };
+  const freshAt = now();
+  const entry: Entry = { file, held, checkAt: freshAt + update, check, freshAt, isReleased: false };
   entries.set(file, entry);
   unreleased.add(entry);
   if (!isTicking) keepTicking();

@@ -56,6 +56,11 @@ class HeldOnDisk implements Held {
     return this.directory.isIntact();
   }
 
+  *staysFresh(place: Place): Steps<boolean> {
+    const mtime = yield* this.directory.mtime();
+    return mtime !== undefined && isFresh(mtime, place);
+  }
+
   *release(sync: boolean, through?: CustomFs): Steps<void> {
     const { directory } = this;
     if (through) directory.custom = through;

@@ -20,6 +20,8 @@ export function isFresh(mtime: Date, { stale }: Place): boolean {
 
 export interface Held {
   isIntact(): Steps<boolean>;
+  /** Whether the directory is known to be kept fresh, though `isIntact` fails. */
+  staysFresh(place: Place): Steps<boolean>;
   /** Unlocks, then throws if the directory could not be removed. `through` is `unlock`'s own `fs`. */
   release(sync: boolean, through?: CustomFs): Steps<void>;
 }

@@ -1,11 +1,13 @@
 // How a lock ends without a release, in the drop-in and in proper-lockfile itself.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import dropIn from 'kernlock/proper-lockfile';
 import { memfs } from 'memfs';
 import { actor } from '../../support/actors.mjs';
-import { beside, dataFile, HOUR } from '../../support/files.mjs';
+import { beside, dataFile, HOUR, scratch } from '../../support/files.mjs';
 import { oldDirectory } from '../../support/legacy.mjs';
 import { againstBoth, client } from '../../support/proper-lockfile.mjs';
 import { unlessDeletedAtOnce, unlessPosix } from '../../support/skips.mjs';
@@ -57,6 +59,39 @@ function scenarios({ library, lockfile: { lock, check } }) {
     assert.ok(memory.existsSync('/data.lock'));
   });
 
+  /** Locks on an in-memory file system, whose `call` fails from then on. */
+  async function lockAndBreak(call, stale) {
+    const file = `/${call}-${stale}`; // The original knows one lock for each path.
+    const memory = memfs({ [file]: '' }).fs;
+    const disk = { ...memory };
+    const seen = { memory, directory: `${file}.lock`, failures: 0 };
+    const onCompromised = (error) => (seen.told = error);
+    await lock(file, { fs: disk, stale, update: 1000, onCompromised });
+    disk[call] = (...args) => {
+      seen.failures++;
+      args.at(-1)(new Error('out of order'));
+    };
+    return seen;
+  }
+
+  for (const call of ['stat', 'utimes']) {
+    test(`an in-memory holder is told once its ${call} has failed for \`stale\``, async () => {
+      const seen = await lockAndBreak(call, 2500);
+      await until(() => seen.told);
+      assert.deepEqual([seen.told.code, seen.told.message], ['ECOMPROMISED', 'out of order']);
+      assert.ok(seen.failures > 1);
+    });
+  }
+
+  test('an in-memory directory that is replaced after a failed refresh is left alone', async () => {
+    const seen = await lockAndBreak('utimes', HOUR);
+    await until(() => seen.failures > 0);
+    seen.memory.utimesSync(seen.directory, 1, 1);
+    await until(() => seen.told);
+    assert.match(seen.told.message, /Unable to update lock/);
+    assert.ok(seen.memory.existsSync(seen.directory));
+  });
+
   for (const ending of ['', 'process.exit(3)', 'throw 1']) {
     test(`an end by ${ending || 'itself'} leaves nothing, after the exit listeners`, async (t) => {
       const file = dataFile(t);
@@ -101,3 +136,22 @@ function scenarios({ library, lockfile: { lock, check } }) {
 }
 
 againstBoth(scenarios);
+
+test(
+  "the drop-in keeps a directory that stays fresh, though its path can't be followed",
+  { skip },
+  async (t) => {
+    const folder = join(scratch(t), 'folder');
+    fs.mkdirSync(folder);
+    let told;
+    const options = { realpath: false, stale: 2000, onCompromised: (error) => (told = error) };
+    const release = await dropIn.lock(join(folder, 'data'), options);
+    fs.renameSync(folder, `${folder}.away`);
+    fs.symlinkSync(folder, folder);
+    await sleep(3500); // Past `stale`, and the check after it.
+    fs.unlinkSync(folder);
+    fs.renameSync(`${folder}.away`, folder);
+    assert.equal(told, undefined);
+    await release();
+  },
+);
