@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { describe, test } from 'node:test';
 import { inspect } from 'kernlock';
@@ -17,6 +17,17 @@ describe('kernlock status', { concurrency: 4 }, () => {
     assert.equal(code, 0);
     assert.match(stdout, /free/);
     assert.deepEqual(readdirSync(dirname(path)), []);
+  });
+
+  test('says when the file does not exist, but not with --json', async (t) => {
+    const path = lockPath(t);
+    const { code, stdout, stderr } = await status(path);
+    assert.deepEqual([code, stdout], [0, 'free\n']);
+    assert.equal(stderr, `kernlock: '${path}' does not exist\n`);
+    assert.equal((await status('--json', path)).stderr, '');
+    assert.equal((await status('--legacy-mkdir', path)).stderr, '');
+    writeFileSync(path, '');
+    assert.equal((await status(path)).stderr, '');
   });
 
   test('is 75 for a held lock, and names each holder in safe text', async (t) => {
