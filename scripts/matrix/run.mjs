@@ -1,7 +1,6 @@
-// Usage: node scripts/matrix/run.mjs [--portable] [--short] [--match PATTERN] [NAME...]
+// Usage: node scripts/matrix/run.mjs [--portable] [--match PATTERN] [NAME...]
 // Runs the tests against the committed prebuilds on each runtime that Linux can host.
 // `--portable` runs test/portable alone, and `--match` picks among its tests.
-// `--short` leaves out the slow files on the macOS model.
 import { spawnSync } from 'node:child_process';
 import {
   chmodSync,
@@ -17,7 +16,6 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { buildModel, canHostModel } from '../../test/macos-model/build.mjs';
-import { testFiles } from '../test-files.mjs';
 import { cache, root } from './downloads.mjs';
 import { runUnderOwnRunner } from './own-runners.mjs';
 import { bun, deno, node, otherArch } from './runtimes.mjs';
@@ -26,7 +24,7 @@ import { runOnWindows } from './windows.mjs';
 const TIME_LIMIT_MS = 20 * 60_000;
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
-  options: { portable: { type: 'boolean' }, short: { type: 'boolean' }, match: { type: 'string' } },
+  options: { portable: { type: 'boolean' }, match: { type: 'string' } },
 });
 const portableSuite = ['test/portable/run.mjs', ...(flags.match ? [flags.match] : [])];
 const isPortableOnly = flags.portable || flags.match !== undefined;
@@ -76,31 +74,20 @@ function runSuites(cwd, launcher, wholeSuite) {
   return (isPortableOnly || !wholeSuite || wholeSuite(cwd)) && passed;
 }
 
-function runOnNode(cwd, { words }, suite = ['scripts/test.mjs']) {
+function runOnNode(cwd, { words }) {
   // Tests also start `node` by name.
   const launcher = { words, env: { PATH: `${dirname(words[0])}:${process.env.PATH}` } };
-  return runSuites(cwd, launcher, () => run(launcher, suite, { cwd }));
+  return runSuites(cwd, launcher, () => run(launcher, ['scripts/test.mjs'], { cwd }));
 }
 
 const onLinux = (launcher, wholeSuite) => inCopy((cwd) => runSuites(cwd, launcher, wholeSuite));
 const onNode = (launcher) => inCopy((cwd) => runOnNode(cwd, launcher));
 
-/** These take the longest, and little in them differs on macOS. */
-const SLOW_ON_MODEL = /^(docs|legacy)\/|\/(scale|update-file|prebuilds)\./;
-
-function shortSuite(cwd) {
-  const files = testFiles(cwd).filter((file) => !SLOW_ON_MODEL.test(file));
-  return ['scripts/test.mjs', ...files.map((file) => `test/${file}`)];
-}
-
 function runOnMacosModel(cwd) {
   chmodSync(cwd, 0o755); // A test that acts as a second user needs the model too.
   const launcher = { words: [buildModel(cwd)] };
   const checks = ['--test-reporter=spec', 'test/macos-model/checks/run.mjs'];
-  return (
-    run(launcher, checks, { cwd }) &&
-    runOnNode(cwd, launcher, flags.short ? shortSuite(cwd) : undefined)
-  );
+  return run(launcher, checks, { cwd }) && runOnNode(cwd, launcher);
 }
 
 const onOther = (name, launcher) =>
