@@ -71,7 +71,7 @@ export function loadAddon(): unknown {
     try {
       return step();
     } catch (error) {
-      faults.push(`${subject}: ${(error as Error).message.split('\n')[0]}`);
+      faults.push(`${subject}: ${(error as Error).message.split(/\r?\n/)[0]}`);
       return undefined;
     }
   };

@@ -87,10 +87,7 @@ test('a build from source comes before a prebuild, unless PREBUILDS_ONLY is set'
 test('when no binary loads, the error says what became of each', (t) => {
   const folder = packageWith(t, ['prebuilds/linux-x64/kernlock.glibc.node']);
   const { stderr } = load(['linux', 'x64', 'musl'], folder);
-  assert.match(
-    stderr,
-    /kernlock.glibc.node: symbol not found\r?\n.*kernlock.musl.node: Cannot find/,
-  );
+  assert.match(stderr, /kernlock.glibc.node: symbol not found; .*kernlock.musl.node: Cannot find/);
 });
 
 test('with no binary, importing works, and the first call says how to build one', (t) => {
