@@ -98,9 +98,8 @@ export function checkFunction(name: string, value: unknown, next?: unknown): voi
   throw new TypeError(`${name} comes second, and the options last: (path, ${name}, options)`);
 }
 
-function flag(name: string, value: unknown = false): boolean {
-  if (typeof value === 'boolean') return value;
-  throw wrong(name, 'a boolean', value);
+function checkFlag(name: string, value: unknown = false): void {
+  if (typeof value !== 'boolean') throw wrong(name, 'a boolean', value);
 }
 
 function checkWhole(
@@ -136,8 +135,27 @@ function checkLabel(label: unknown): void {
   throw wrong('label', 'a string of 1 to 1,024 characters', label, typeof label === 'string');
 }
 
-function toBridge(path: string, legacyMkdir: InspectOptions['legacyMkdir']): Bridge | undefined {
-  if (legacyMkdir === undefined || legacyMkdir === false) return undefined;
+function checkLockOptions(options: WithLockOptions): void {
+  const { shared, remove, label, onWait, mode, legacyMkdir } = options;
+  checkFlag('reentrant', options.reentrant);
+  checkFlag('shared', shared);
+  checkFlag('createFolder', options.createFolder);
+  checkFlag('remove', remove);
+  if (options.slots !== undefined) checkSlots(options);
+  if (label !== undefined) checkLabel(label);
+  if (onWait !== undefined) checkFunction('onWait', onWait);
+  if (mode !== undefined) checkMode(mode);
+  if (legacyMkdir && shared) throw wrong('shared', 'false with legacyMkdir', shared);
+  if (legacyMkdir && remove) throw wrong('remove', 'false with legacyMkdir', remove);
+}
+
+function lockOptionsOf<Options extends WithLockOptions>(value: unknown, known: string[]): Options {
+  const options = waitOptions<Options>(value, known);
+  if (typeof value === 'object') checkLockOptions(options);
+  return options;
+}
+
+function toBridge(path: string, legacyMkdir: InspectOptions['legacyMkdir']): Bridge {
   if (legacyMkdir !== true && (typeof legacyMkdir !== 'object' || legacyMkdir === null)) {
     throw wrong('legacyMkdir', 'a boolean or { staleMs }', legacyMkdir);
   }
@@ -160,22 +178,11 @@ export function timeoutOf(how: WaitOptions, sync: boolean, wait?: number): numbe
   return timeout;
 }
 
-function toDeadline(name: string, how: WaitOptions, sync: boolean, wait?: number): Deadline {
-  return new Deadline(name, sync, timeoutOf(how, sync, wait), how.signal);
-}
-
 function toSpec(given: string, options: LockOptions): LockSpec {
-  const { label, onWait, mode } = options;
-  const shared = flag('shared', options.shared);
-  const createFolder = flag('createFolder', options.createFolder);
-  const remove = flag('remove', options.remove);
-  if (label !== undefined) checkLabel(label);
-  if (onWait !== undefined) checkFunction('onWait', onWait);
-  if (mode !== undefined) checkMode(mode);
+  const { label, onWait, mode, legacyMkdir = false } = options;
+  const { shared = false, createFolder = false, remove = false } = options;
   const path = absolute(given);
-  const bridge = toBridge(path, options.legacyMkdir);
-  if (bridge && shared) throw wrong('shared', 'false with legacyMkdir', shared);
-  if (bridge && remove) throw wrong('remove', 'false with legacyMkdir', remove);
+  const bridge = legacyMkdir === false ? undefined : toBridge(path, legacyMkdir);
   const stopFile =
     options.stopFile === undefined ? undefined : absolute(pathText('stopFile', options.stopFile));
   const file = bridge?.sideFile ?? path;
@@ -189,23 +196,22 @@ function requestFor(
   sync: boolean,
   wait?: number,
 ): Request {
-  const { slots } = options;
-  const isReentrant = flag('reentrant', options.reentrant);
-  if (slots !== undefined) checkSlots(options);
-  if (!Array.isArray(path)) {
-    const given = pathText('path', path);
-    const spec = toSpec(given, options);
-    return { spec, deadline: toDeadline(given, options, sync, wait), slots, isReentrant };
+  const { slots, signal, reentrant: isReentrant = false } = options;
+  const timeout = timeoutOf(options, sync, wait);
+  if (Array.isArray(path)) {
+    if (slots !== undefined) throw wrong('slots', 'left out when path is an array', slots);
+    checkWhole('the length of an array as path', 'from 1 to 1,024', path.length, 1, MOST_PATHS);
+    const names = Array.from(path, (entry, index) => pathText(`path[${index}]`, entry));
+    const deadline = new Deadline(names[0]!, sync, timeout, signal);
+    const parts = names.map((name) => ({
+      spec: toSpec(name, options),
+      deadline: deadline.alongside(name),
+    }));
+    return { spec: parts[0]!.spec, deadline, parts, isReentrant };
   }
-  if (slots !== undefined) throw wrong('slots', 'left out when path is an array', slots);
-  checkWhole('the length of an array as path', 'from 1 to 1,024', path.length, 1, MOST_PATHS);
-  const names = Array.from(path, (entry, index) => pathText(`path[${index}]`, entry));
-  const deadline = toDeadline(names[0]!, options, sync, wait);
-  const parts = names.map((name) => ({
-    spec: toSpec(name, options),
-    deadline: deadline.alongside(name),
-  }));
-  return { spec: parts[0]!.spec, deadline, parts, isReentrant };
+  const given = pathText('path', path);
+  const spec = toSpec(given, options);
+  return { spec, deadline: new Deadline(given, sync, timeout, signal), slots, isReentrant };
 }
 
 /** `timeout` is the default. */
@@ -215,16 +221,17 @@ export function toRequest(
   sync: boolean,
   timeout?: number,
 ): Request {
-  return requestFor(path, waitOptions(timeoutOrOptions, LOCK_OPTIONS), sync, timeout);
+  return requestFor(path, lockOptionsOf(timeoutOrOptions, LOCK_OPTIONS), sync, timeout);
 }
 
 /** For `withLock`, which alone has a body that another call can be inside. */
 export function toBodyRequest(path: unknown, timeoutOrOptions: unknown, sync: boolean): Request {
-  return requestFor(path, waitOptions(timeoutOrOptions, BODY_OPTIONS), sync);
+  return requestFor(path, lockOptionsOf(timeoutOrOptions, BODY_OPTIONS), sync);
 }
 
 export function toInspectRequest(path: unknown, sync: boolean, options: unknown = {}): Request {
   const known = knownOptions<InspectOptions>('options', options, ['legacyMkdir', 'slots']);
+  checkLockOptions(known);
   return requestFor(pathText('path', path), known, sync, 0);
 }
 
@@ -234,7 +241,7 @@ export function toUpdateRequest(
   timeoutOrOptions: unknown,
   sync: boolean,
 ): UpdateRequest {
-  const options = waitOptions<LockOptions & { encoding?: unknown }>(
+  const options = lockOptionsOf<LockOptions & { encoding?: unknown }>(
     timeoutOrOptions,
     UPDATE_OPTIONS,
   );

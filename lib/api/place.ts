@@ -31,13 +31,9 @@ export class Place implements Member {
     this.queue.foundHolder();
   }
 
-  /** Sleeps while those ahead only try, since nothing is busy yet. */
-  *awaitFirstTry(): Steps<void> {
-    const { queue, deadline } = this;
-    while (!this.isFirst && !queue.isBlocked && !deadline.isOver()) {
-      queue.wakeWhenBlocked(this);
-      yield deadline.sleep();
-    }
+  awaitFirstTry(): Steps<void> {
+    const { deadline } = this;
+    return this.queue.awaitFirstTry(this, () => (deadline.isOver() ? undefined : deadline.sleep()));
   }
 
   wake(): void {

@@ -1,6 +1,14 @@
 // Where a path leads, even if its file is missing. Faults are left for the lock itself to report.
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
-import { absolute, awaitVolume, Files, Volume, type Deadline, type Steps } from '../system';
+import {
+  absolute,
+  awaitVolume,
+  Files,
+  identityKey,
+  Volume,
+  type Deadline,
+  type Steps,
+} from '../system';
 
 const MOST_LINKS = 40;
 
@@ -27,10 +35,6 @@ export function* realPath(deadline: Deadline, file: string): Steps<string> {
   const files = new Files(deadline, new Volume(path));
   const folder = yield* files.realPath(dirname(path));
   return folder === undefined ? path : absolute(join(folder, basename(path)));
-}
-
-export function identityKey({ dev, ino }: { dev: bigint; ino: bigint }): string {
-  return `${dev}:${ino}`;
 }
 
 /** The same for all names of one file. Undefined if there is none. */

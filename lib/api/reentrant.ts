@@ -4,6 +4,7 @@ import type { AsyncLocalStorage } from 'node:async_hooks';
 import { processHere } from '../holders';
 import {
   awaitOwnThread,
+  deadlockAtCaller,
   deadlockError,
   lockedError,
   Queue,
@@ -13,12 +14,20 @@ import {
   type Hold,
   type LockSpec,
 } from '../lock';
-import { letLoopTurn, LockError, SOON, type Deadline, type Holder, type Steps } from '../system';
+import {
+  identityKey,
+  letLoopTurn,
+  LockError,
+  SOON,
+  type Deadline,
+  type Holder,
+  type Steps,
+} from '../system';
 import { asPart, checkMayStart } from './claim';
 import type { Request } from './options';
 import { Patience } from './patience';
 import { Place } from './place';
-import { followLinks, identify, identityKey } from './real-path';
+import { followLinks, identify } from './real-path';
 import { slotFile } from './slots';
 import { take } from './take';
 
@@ -214,7 +223,7 @@ export class Reentry implements Grant {
       if (deadline.sync) throw deadlockError(deadline.name);
       const holders = [processHere(process.pid)];
       if (deadline.timeout > 0) this.announce(holders);
-      const deadlock = deadline.at === Infinity ? deadlockError(deadline.name) : undefined;
+      const deadlock = deadlockAtCaller(deadline);
       const blockers = (): Awaitable[] => [outer.turn];
       yield* awaitOwnThread({ deadline, deadlock, blockers }, () => place.isFirst);
       deadline.signal?.throwIfAborted();

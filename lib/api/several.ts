@@ -4,11 +4,11 @@
 // then lets go of all until the lock that it lacked has been free.
 import { basename } from 'node:path';
 import { acquire, type Grant, type Hold } from '../lock';
-import type { Deadline, Steps } from '../system';
+import { identityKey, type Deadline, type Steps } from '../system';
 import { asPart, claimWith, type Claim } from './claim';
 import type { Request } from './options';
 import { Patience } from './patience';
-import { identify, identityKey, realPath } from './real-path';
+import { identify, realPath } from './real-path';
 
 /** By name first, which is the same through every mount and link that leads to the folder. */
 function* inOrder(parts: readonly Request[]): Steps<Request[]> {

@@ -4,7 +4,7 @@ import type { LockState } from '../holders';
 import {
   acquire,
   awaitOwnThread,
-  deadlockError,
+  deadlockAtCaller,
   examine,
   heldHere,
   inTheWay,
@@ -82,7 +82,7 @@ class SlotSearch implements OwnThreadWait {
     const isFirst = (): boolean => place?.isFirst !== false;
     try {
       if (place && !place.isFirst) {
-        this.noteCaller();
+        this.deadlock ??= deadlockAtCaller(deadline);
         yield* place.awaitFirstTry();
       }
       this.files = yield* slotFiles(this.request, count);
@@ -94,7 +94,7 @@ class SlotSearch implements OwnThreadWait {
       if (yield* this.tryEach(claim)) return 'complete';
       if (deadline.timeout === 0 || !isFirst()) return 'busy';
       place?.foundHolder();
-      this.noteCaller();
+      this.deadlock ??= deadlockAtCaller(deadline);
       yield* this.announce();
       return (yield* this.awaitAny(claim)) ? 'complete' : 'busy';
     } finally {
@@ -115,12 +115,6 @@ class SlotSearch implements OwnThreadWait {
       holders.push(...found);
     }
     return holders;
-  }
-
-  /** By the time that a deadlock is found, the caller's line is no longer on the stack. */
-  private noteCaller(): void {
-    const { at, sync, name } = this.deadline;
-    if (at === Infinity && !sync) this.deadlock ??= deadlockError(name);
   }
 
   private *announce(): Steps<void> {

@@ -3,6 +3,7 @@
 import { dirname } from 'node:path';
 import {
   Files,
+  identityKey,
   isAlive,
   isRangeLocked,
   isWindows,
@@ -60,10 +61,10 @@ export function* announceWrapper(
   const entries = runs().map((run) => JSON.stringify(run));
   let length = entries.join().length;
   for (const { lock, file, shared } of held) {
-    const { dev, ino } = lock.identity();
     const mark = yield* leaveMark(deadline, lock.descriptors()[1]);
     const folder = yield* identityOf(new Files(deadline, lock.volume), dirname(file));
-    const run: Run = { lock: file, shared, pid: process.pid, file: `${dev}:${ino}`, mark, folder };
+    const identity = identityKey(lock.identity());
+    const run: Run = { lock: file, shared, pid: process.pid, file: identity, mark, folder };
     entries.push(JSON.stringify(run));
     if ((length += entries.at(-1)!.length + 1) > LONGEST_VALUE) break;
   }
@@ -72,7 +73,7 @@ export function* announceWrapper(
 
 function* identityOf(files: Files, path: string): Steps<string | undefined> {
   const stats = yield* files.attempt([], 'stat', path, { bigint: true });
-  return stats && `${stats.dev}:${stats.ino}`;
+  return stats && identityKey(stats);
 }
 
 function* isSameLock(files: Files, run: Run, file: string): Steps<boolean> {

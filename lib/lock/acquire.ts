@@ -21,7 +21,7 @@ export interface Grant {
 export class Hold implements Grant {
   readonly holds: readonly Hold[] = [this];
   readonly slot: number = 0;
-  record: HolderRecord | undefined;
+  record: HolderRecord | undefined = undefined;
   isReleased: boolean = false;
 
   constructor(

@@ -1,8 +1,6 @@
 // Taking a path lock: a turn in this thread's queue, then a try, then a wait in the kernel.
 import {
-  errnoName,
-  Files,
-  isUnanswered,
+  isLooping,
   LockError,
   Manner,
   now,
@@ -10,39 +8,36 @@ import {
   overdueTurn,
   SOON,
   Status,
-  statusError,
+  stayInLoop,
   systemError,
   type Deadline,
   type Steps,
 } from '../system';
 import { announceWait } from './busy';
-import { awaitOwnThread, deadlockError, type OwnThreadWait } from './deadlock';
-import { makeMissing } from './missing';
-import { rivalsOf, type OwnLock } from './own-locks';
+import { awaitOwnThread, deadlockAtCaller, deadlockError, type OwnThreadWait } from './deadlock';
+import type { OwnLock } from './own-locks';
 import { PathLock } from './path-lock';
 import { heldHere, stateOf, type PathState } from './path-state';
 import type { Member } from './queue';
-import { outlastRemoval } from './removal';
+import { Retries, type Ask } from './retries';
 import type { LockSpec } from './spec';
 
 /** The kernel's time for the guards of one directory grows with the square of their number. */
 const MOST_LOCKS_IN_FOLDER = 8192;
-/** Ends a try whose file is still missing each time that it has been made. */
-const MOST_REMAKES = 100;
 const CROWDED =
   'this thread already holds or awaits 8,192 locks in that folder. Spread them over more folders';
 
 /** One call's way to a lock. It holds its place in the queue from birth until leave(). */
 export class Attempt implements Member, OwnThreadWait {
   readonly shared: boolean;
-  previous: Member | undefined;
-  next: Member | undefined;
+  previous: Member | undefined = undefined;
+  next: Member | undefined = undefined;
   /** Whether the holder last found was this thread. */
   isBehindOwnThread: boolean = false;
-  deadlock: LockError | undefined;
+  deadlock: LockError | undefined = undefined;
   private readonly state: PathState;
   private place: 'queued' | 'granted' | 'left' = 'queued';
-  private lock: PathLock | undefined;
+  private lock: PathLock | undefined = undefined;
   private hasMetHolder: boolean = false;
 
   constructor(
@@ -99,48 +94,44 @@ export class Attempt implements Member, OwnThreadWait {
     // Reading the clock is a tenth of a free lock's time in JavaScript.
     let time = hadTurn && !this.lock ? deadline.startedAt : now();
     const turn = overdueTurn(time);
+    const wasLooping = isLooping();
     if (turn && !deadline.sync) yield turn;
-    const { readers, volume } = state;
+    const { readers } = state;
     // A sync reader that finds this thread's readers inside is nested, and they wait for it.
     const standsBack = this.shared && time < deadline.at && !(deadline.sync && readers);
     const manner = standsBack ? Manner.StandsBack : 0;
     if (this.shared && readers && (yield* this.joins(readers, manner)))
       return (this.lock = readers);
-    if (volume.folder.locks >= MOST_LOCKS_IN_FOLDER) {
-      throw new LockError('ENOLCK', deadline.name, CROWDED);
-    }
-    if (volume.silentSince !== undefined) this.answerLimit();
 
-    const lock = (this.lock = new PathLock(state, this.spec));
+    const lock = this.createLock();
+    const what = Operation.Try;
+    let ask: Ask | undefined = {
+      what,
+      manner: manner | state.streak.mannerOfNextTry(time),
+      deadline,
+    };
+    let retries: Retries | undefined;
     try {
-      let status = yield* lock.take(
-        deadline,
-        Operation.Try,
-        manner | state.streak.mannerOfNextTry(time),
-      );
-      for (let remakes = 0; status !== Status.Ok; remakes++) {
-        if (status === Status.Busy) {
-          status = yield* this.wait(lock);
-          state.streak.restart((time = now()));
-          remakes = 0;
-        }
-        if (status >= Status.Ok || remakes === MOST_REMAKES || !(yield* this.remakes(status)))
-          break;
-        status = yield* lock.take(deadline, Operation.Try, manner);
+      while (ask) {
+        const status: Status = yield* lock.ask(ask);
+        if (status === Status.Ok && !deadline.sync && !deadline.hasSlept) yield lock.pause();
+        if (lock.accept(status, deadline)) break;
+        retries ??= new Retries(this, lock, { what, manner, deadline });
+        ask = yield* retries.after(status);
       }
-      if (status === Status.Ok) {
-        lock.grantedAt = time;
-        if (this.shared) state.readers = lock;
-        return lock;
-      }
-      deadline.signal?.throwIfAborted();
-      if (status !== Status.Busy) throw statusError(status, deadline.name);
-    } catch (error) {
-      lock.abandon();
-      throw error;
+    } finally {
+      if (!lock.isHeld) lock.abandon();
     }
-    lock.abandon();
-    return null;
+    if (retries) state.streak.restart((time = now()));
+    if (!lock.isHeld) return null;
+    if (wasLooping) stayInLoop();
+    lock.grantedAt = time;
+    if (this.shared) state.readers = lock;
+    return lock;
+  }
+
+  noteCaller(): void {
+    if (!this.isOneOfMany) this.deadlock ??= deadlockAtCaller(this.deadline);
   }
 
   /** Says that a holder is in the way. False if the time to wait for it is over. */
@@ -161,13 +152,10 @@ export class Attempt implements Member, OwnThreadWait {
     if (deadline.sync && mayPass()) return true;
     if (deadline.sync) throw deadlockError(deadline.name);
     if (queue.holders > 0) this.noteCaller();
-    // Nothing is busy while the task ahead is still on its first try.
-    while (!queue.hasTurn(this) && !queue.isBlocked) {
+    yield* queue.awaitFirstTry(this, () => {
       deadline.signal?.throwIfAborted();
-      queue.wakeWhenBlocked(this);
-      yield deadline.sleep(this.answerLimit());
-      if (!queue.isUnsure(this)) break;
-    }
+      return deadline.sleep(this.answerLimit());
+    });
     while (!queue.hasTurn(this)) {
       this.isBehindOwnThread = queue.holders > 0;
       if (!(yield* this.meetHolder())) return mayPass();
@@ -177,12 +165,13 @@ export class Attempt implements Member, OwnThreadWait {
     return true;
   }
 
-  /** Whether what was missing has been made. The call keeps its place in the queue meanwhile. */
-  private *remakes(failure: Status): Steps<boolean> {
-    const { spec } = this;
-    if ((!spec.createFolder && spec.mode === undefined) || errnoName(failure) !== 'ENOENT')
-      return false;
-    return yield* makeMissing(new Files(this.deadline.forCleanUp(), this.state.volume), spec);
+  private createLock(): PathLock {
+    const { volume } = this.state;
+    if (volume.folder.locks >= MOST_LOCKS_IN_FOLDER) {
+      throw new LockError('ENOLCK', this.deadline.name, CROWDED);
+    }
+    if (volume.silentSince !== undefined) this.answerLimit();
+    return (this.lock = new PathLock(this.state, this.spec));
   }
 
   /** Throws once it has passed, so that the tasks behind a hung try don't each start over. */
@@ -190,12 +179,6 @@ export class Attempt implements Member, OwnThreadWait {
     const limit = this.deadline.answerLimit(this.state.volume.silentSince);
     if (now() >= limit) throw systemError('ETIMEDOUT', this.deadline.name);
     return limit;
-  }
-
-  /** By the time that a deadlock is found, the caller's line is no longer on the stack. */
-  private noteCaller(): void {
-    if (this.deadline.at === Infinity && !this.isOneOfMany)
-      this.deadlock ??= deadlockError(this.deadline.name);
   }
 
   private *joins(lock: PathLock, manner: number): Steps<boolean> {
@@ -206,46 +189,5 @@ export class Attempt implements Member, OwnThreadWait {
     lock.users++;
     if (!this.deadline.sync) yield SOON;
     return true;
-  }
-
-  private *wait(lock: PathLock): Steps<Status> {
-    const { deadline } = this;
-    let status = Status.Busy;
-    for (let isFirst = true; status === Status.Busy; isFirst = false) {
-      // A rival that waits may have moved on from a deleted file, whose number this one now has.
-      if (deadline.sync) for (const rival of rivalsOf(lock)) rival.interrupt();
-      const rivals = rivalsOf(lock);
-      // A sync reader must not stand back for a writer of its own thread.
-      const mayPass = isFirst && this.shared && deadline.sync && rivals.length > 0;
-      if (rivals.filter((rival) => rival.withdraw()).length > 0 || mayPass) {
-        status = yield* lock.take(deadline, Operation.Try);
-        continue;
-      }
-      if (deadline.sync && rivals.length > 0) throw deadlockError(deadline.name);
-      const holder = rivals.find(({ isHeld }) => isHeld);
-      this.isBehindOwnThread = holder !== undefined;
-      if (holder) this.noteCaller();
-      // The time may have gone to onWait or a pause, so a call that may wait does so at least once.
-      if (!(yield* this.meetHolder()) && !(isFirst && deadline.timeout > 0)) {
-        if (this.shared && this.spec.remove && !holder)
-          status = yield* outlastRemoval(lock, deadline);
-        return isUnanswered(status) ? Status.Busy : status;
-      }
-      // A rival of this thread may have got the lock during that.
-      const own = holder ?? rivalsOf(lock).find(({ isHeld }) => isHeld);
-      if (own) yield* this.waitBehind(own);
-      status = yield* lock.take(deadline, own ? Operation.Try : Operation.Wait);
-      if (isUnanswered(status) && !own) return Status.Busy;
-    }
-    return status;
-  }
-
-  private *waitBehind(holder: OwnLock): Steps<void> {
-    const awaiters = (holder.awaiters ??= new Set()).add(this);
-    try {
-      yield* awaitOwnThread(this, () => !holder.isHeld);
-    } finally {
-      awaiters.delete(this);
-    }
   }
 }

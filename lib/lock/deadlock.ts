@@ -61,6 +61,11 @@ export function deadlockError(name: string): LockError {
   return withDeepStack(() => new LockError('EDEADLK', name, REASON));
 }
 
+/** For a wait that may never end. By the time that is found, the caller's line has left the stack. */
+export function deadlockAtCaller({ at, sync, name }: Deadline): LockError | undefined {
+  return at === Infinity && !sync ? deadlockError(name) : undefined;
+}
+
 /** Awaits a body that runs under these holds. */
 export function whileHolding<Result>(
   holds: readonly BodyHold[],

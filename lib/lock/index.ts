@@ -3,6 +3,7 @@ export type { Attempt } from './attempt';
 export { examine, inTheWay, lockedError, type Findings } from './busy';
 export {
   awaitOwnThread,
+  deadlockAtCaller,
   deadlockError,
   whileHolding,
   type BodyHold,

@@ -1,6 +1,5 @@
 import {
   aimedLock,
-  Deadline,
   DONE,
   isLooping,
   keepOpen,
@@ -12,12 +11,14 @@ import {
   refuseLocalOnlyMount,
   SOON,
   Status,
-  withAlias,
   type Aim,
+  type Deadline,
+  type Pause,
   type Steps,
 } from '../system';
 import { delist, enlist, rivalsOf, type OwnLock } from './own-locks';
 import type { PathState } from './path-state';
+import type { Ask } from './retries';
 import type { LockSpec } from './spec';
 
 /** The kernel's lock on a path, from its first try to its release. This thread's readers share it. */
@@ -25,55 +26,59 @@ export class PathLock extends NativeLock implements OwnLock {
   readonly shared: boolean;
   readonly aim: Aim;
   isHeld: boolean = false;
-  keys: number[] | undefined;
-  awaiters: Set<{ wake(): void }> | undefined;
-  bodyAwaits: OwnLock['bodyAwaits'];
+  keys: number[] | undefined = undefined;
+  awaiters: Set<{ wake(): void }> | undefined = undefined;
+  bodyAwaits: OwnLock['bodyAwaits'] = undefined;
   /** Set by a holder that has removed the file, which is then not worth keeping open. */
   isUnlinked: boolean = false;
   users: number = 1;
   grantedAt: number = 0;
   /** What an async call has asked for, until it has the answer in hand. */
-  private asked: Operation | undefined;
-  private signal: AbortSignal | undefined;
+  private asked: Operation | undefined = undefined;
+  private signal: AbortSignal | undefined = undefined;
 
   constructor(
     private readonly state: PathState,
     spec: LockSpec,
   ) {
-    const { shared, opening = 0, anchor = 0 } = spec;
-    const aim = { spellings: withAlias(state.spellings, spec), opening, anchor };
+    const aim = state.aimFor(spec);
     super(aimedLock(aim), state.volume);
     this.aim = aim;
-    this.shared = shared;
+    this.shared = spec.shared;
     state.volume.folder.locks++;
     state.locks.push(this);
   }
 
-  /** Tries or waits. An async call gets a grant only when it can go on to use it without a pause. */
-  *take(deadline: Deadline, what: Operation, manner: number = 0): Steps<Status> {
+  /** Tries or waits. Until accept(), an async call's grant may be given back. */
+  ask({ what, manner, deadline }: Ask): Steps<Status> {
     this.asked = what;
     this.signal = deadline.signal;
     if (!deadline.sync) pendingGrants.add(this);
-    const mode = this.shared ? Mode.Shared : Mode.Exclusive;
-    const status = yield* this.perform(deadline, what, mode, manner);
-    if (status === Status.Ok || status === Status.Busy) enlist(this);
-    if (status === Status.Ok && !deadline.sync && !deadline.signal?.aborted) yield SOON;
+    return this.perform(deadline, what, this.shared ? Mode.Shared : Mode.Exclusive, manner);
+  }
+
+  /** For a grant that has come at once, since an async call's `fn` must not start inside the call. */
+  pause(): Pause {
+    enlist(this);
+    return SOON;
+  }
+
+  /** Whether the lock is held now. Call it when the task can go on to use a grant without a pause. */
+  accept(status: Status, deadline: Deadline): boolean {
     const wasGivenBack = !deadline.sync && !pendingGrants.delete(this);
     this.asked = this.signal = undefined;
+    if (status !== Status.Ok && status !== Status.Busy) return false;
     if (status === Status.Ok && wasGivenBack) {
       delist(this);
-      return deadline.signal?.aborted
-        ? Status.Cancelled
-        : yield* this.take(deadline, Operation.Try);
+      return false;
     }
-    if ((status === Status.Ok || status === Status.Busy) && !this.volume.isLocal) {
-      refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
-    }
+    enlist(this);
+    if (!this.volume.isLocal) refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
     this.isHeld = status === Status.Ok;
     if (this.isHeld && !pendingGrants.isEmpty) {
       for (const rival of rivalsOf(this)) rival.interrupt();
     }
-    return status;
+    return this.isHeld;
   }
 
   giveBack(): void {
@@ -115,7 +120,7 @@ export class PathLock extends NativeLock implements OwnLock {
     if (state.readers === this) state.readers = undefined;
     delist(this);
     const isKept = isLooping() && keepOpen(this.id, this.isUnlinked ? undefined : this.aim);
-    if (!isKept) return this.close(new Deadline('', sync));
+    if (!isKept) return this.close(sync);
     this.end();
     return DONE;
   }
@@ -131,8 +136,8 @@ export class PathLock extends NativeLock implements OwnLock {
     this.isHeld = false;
     this.volume.folder.locks--;
     const { locks } = this.state;
-    locks[locks.indexOf(this)] = locks[locks.length - 1]!;
-    locks.pop();
+    const last = locks.pop()!;
+    if (last !== this) locks[locks.indexOf(this)] = last;
     this.awaiters?.forEach((awaiter) => awaiter.wake());
   }
 }

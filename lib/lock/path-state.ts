@@ -1,23 +1,30 @@
-import { Cache, checkPermission, spellings, Volume } from '../system';
+import { Cache, checkPermission, spellings, Volume, withAlias, type Aim } from '../system';
 import { HoldStreak } from './fairness';
 import { rivalsOf, type OwnLock } from './own-locks';
 import type { PathLock } from './path-lock';
 import { Queue } from './queue';
+import type { LockSpec } from './spec';
 
 /** What this thread knows of one spelling of a path. */
 export class PathState {
   readonly queue: Queue = new Queue();
   readonly streak: HoldStreak = new HoldStreak();
-  readonly spellings: string;
   readonly volume: Volume;
   /** Those that are held, and the one that is being asked for. */
   readonly locks: PathLock[] = [];
   /** The lock that this thread's readers share. */
-  readers: PathLock | undefined;
+  readers: PathLock | undefined = undefined;
+  private readonly plainAim: Aim;
 
   constructor(path: string) {
-    this.spellings = spellings(path);
+    this.plainAim = { spellings: spellings(path), opening: 0, anchor: 0 };
     this.volume = new Volume(path);
+  }
+
+  aimFor(spec: LockSpec): Aim {
+    const { opening = 0, anchor = 0, alias } = spec;
+    if (opening === 0 && anchor === 0 && alias === undefined) return this.plainAim;
+    return { spellings: withAlias(this.plainAim.spellings, spec), opening, anchor };
   }
 
   get isIdle(): boolean {

@@ -1,3 +1,5 @@
+import type { Pause, Steps } from '../system';
+
 /** A task's place in a queue. */
 export interface Member {
   readonly shared: boolean;
@@ -15,17 +17,17 @@ export interface Member {
 export class Queue {
   holders: number = 0;
   private holdersShare: boolean = false;
-  private first: Member | undefined;
-  private last: Member | undefined;
+  private first: Member | undefined = undefined;
+  private last: Member | undefined = undefined;
   private firstFoundHolder: boolean = false;
-  private unsure: Set<Member> | undefined;
+  private unsure: Set<Member> | undefined = undefined;
 
   get isIdle(): boolean {
     return this.holders === 0 && this.first === undefined;
   }
 
   /** Whether a real holder keeps the queue waiting, and not just a try that has yet to end. */
-  get isBlocked(): boolean {
+  private get isBlocked(): boolean {
     return this.firstFoundHolder || (this.first !== undefined && !this.hasTurn(this.first));
   }
 
@@ -41,14 +43,16 @@ export class Queue {
     this.last = member;
   }
 
-  /** Wakes the member once it is known that the queue waits for a holder. */
-  wakeWhenBlocked(member: Member): void {
-    (this.unsure ??= new Set()).add(member);
-  }
-
-  /** Whether that has yet to happen. The holder may be gone again by the time the member runs. */
-  isUnsure(member: Member): boolean {
-    return this.unsure?.has(member) === true;
+  /**
+   * Nothing is busy while the task ahead is still on its first try. So this sleeps until the member
+   * has its turn, the queue has met a holder (who may be gone again since), or `sleep` gives no pause.
+   */
+  *awaitFirstTry(member: Member, sleep: () => Pause | undefined): Steps<void> {
+    for (let pause; !this.hasTurn(member) && !this.isBlocked && (pause = sleep());) {
+      (this.unsure ??= new Set()).add(member);
+      yield pause;
+      if (!this.unsure?.has(member)) return;
+    }
   }
 
   /** The member whose turn it is says that the kernel has a holder. */

@@ -1,20 +1,9 @@
 // `remove`. Only an exclusive holder unlinks, and whoever wakes on the old file finds that the path
 // no longer names it, and starts over.
-import {
-  Deadline,
-  Files,
-  isWindows,
-  LockError,
-  Opening,
-  Operation,
-  Status,
-  type Steps,
-} from '../system';
+import { Deadline, Files, isWindows, LockError, Opening, Operation, type Steps } from '../system';
 import { PathLock } from './path-lock';
 import { stateOf } from './path-state';
 import type { LockSpec } from './spec';
-
-const REMOVAL_MS = 50;
 
 function* findEmptyFile(files: Files, file: string): Steps<bigint | undefined> {
   const stats = yield* files.attempt([], 'lstat', file, { bigint: true, throwIfNoEntry: false });
@@ -43,11 +32,6 @@ export function* unlinkHeld(lock: PathLock, file: string, sync: boolean): Steps<
   }
 }
 
-/** For a reader whose time is up: what has refused it may only be the last reader's removal. */
-export function outlastRemoval(lock: PathLock, { name, sync, signal }: Deadline): Steps<Status> {
-  return lock.take(new Deadline(name, sync, REMOVAL_MS, signal), Operation.Wait);
-}
-
 /**
  * Removes the file if nobody holds it. That shows a reader to be the last, and clears a file that
  * was made by a call which then gave up. Never fails.
@@ -64,13 +48,12 @@ export function* removeIfFree(spec: LockSpec, sync: boolean): Steps<void> {
     // Windows refuses for as long as a holder or a waiter has the file open.
     if (isWindows) return yield* files.attempt([], 'unlink', file);
     const lock = new PathLock(state, { ...spec, shared: false, opening: Opening.MustExist });
-    let status = Status.Busy;
     try {
-      status = yield* lock.take(deadline, Operation.Try);
+      lock.accept(yield* lock.ask({ what: Operation.Try, manner: 0, deadline }), deadline);
     } catch {
       // A mount that can't lock can't show the file to be free.
     }
-    if (status !== Status.Ok) return lock.abandon();
+    if (!lock.isHeld) return lock.abandon();
     const isRemoved = yield* unlinkHeld(lock, file, deadline.sync);
     yield* lock.release(deadline.sync);
     if (!isRemoved) return;

@@ -32,8 +32,9 @@ function stopListening(signal: AbortSignal, sleeper: Deadline): void {
 /** How long a call may wait, and how it sleeps meanwhile. One routine at a time sleeps on it. */
 export class Deadline {
   readonly at: number;
-  private resolve: (() => void) | undefined;
-  private timer: NodeJS.Timeout | undefined;
+  hasSlept: boolean = false;
+  private resolve: (() => void) | undefined = undefined;
+  private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(
     /** What errors name: a path as it was passed, or `fd N`. */
@@ -67,6 +68,7 @@ export class Deadline {
 
   /** Yield it. It ends at `limit`, on wake() or on an abort, and may end early: check in a loop. */
   sleep(limit: number = this.at): Pause {
+    this.hasSlept = true;
     if (this.sync) return limit;
     if (limit !== Infinity) {
       // Timers run before I/O. The turn lets an answer that is already there come first.

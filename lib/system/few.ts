@@ -1,6 +1,6 @@
 /** A set that seldom has more than one member. V8's own makes a new table after every few deletions. */
 export class Few<Member> {
-  private one: Member | undefined;
+  private one: Member | undefined = undefined;
   private readonly others: Set<Member> = new Set();
 
   get isEmpty(): boolean {

@@ -1,6 +1,7 @@
 import fs = require('node:fs');
 import type { BigIntStats, Stats } from 'node:fs';
 import { dirname } from 'node:path';
+import type { Identity } from './addon';
 import { now } from './clock';
 import type { Deadline } from './deadline';
 import { codeOf, systemError } from './errors';
@@ -167,4 +168,9 @@ export class Files {
 
 export function isSameFile(one: BigIntStats | undefined, other: BigIntStats): boolean {
   return one?.ino === other.ino && one.dev === other.dev;
+}
+
+/** The same for every name of a file. */
+export function identityKey({ dev, ino }: Identity | Stats): string {
+  return `${dev}:${ino}`;
 }

@@ -2,8 +2,8 @@ import { addon, keepAlive, type GuardByte, type Identity, type LockId } from './
 import { mayBlockForEver } from './blocking';
 import { now } from './clock';
 import { Manner, Mode, Operation, Status } from './codes';
-import type { Deadline } from './deadline';
-import { done, type Steps } from './steps';
+import { Deadline } from './deadline';
+import { DONE, done, type Steps } from './steps';
 import type { Volume } from './volume';
 
 /** A local disk answers a thread within this, which is sooner than the event loop would hear of it. */
@@ -37,19 +37,19 @@ export class NativeLock {
    * A grant can beat an abort, and is then returned. After `Running`, only abandon() may follow.
    */
   perform(deadline: Deadline, what: Operation, mode: Mode, manner: number = 0): Steps<Status> {
-    const { volume } = this;
-    if (volume.hasLocalLinks) manner |= Manner.FollowsLinks;
-    const runsHere = volume.isLocal && what !== Operation.Wait;
-    const status = runsHere ? addon().run(this.id, what, mode, manner) : Status.NeedsThread;
-    if (status === Status.NeedsThread) return this.performSlowly(deadline, what, mode, manner);
-    if (status === Status.Ok && what === Operation.Try) volume.confirm();
-    return done(status);
+    if (this.volume.hasLocalLinks) manner |= Manner.FollowsLinks;
+    const status = this.performHere(what, mode, manner);
+    return status === Status.NeedsThread
+      ? this.performSlowly(deadline, what, mode, manner)
+      : done(status);
   }
 
   /** Frees the lock. If its file system hangs, a thread is left to finish that. Never fails. */
-  *close(deadline: Deadline): Steps<void> {
-    yield* this.perform(deadline, Operation.Close, Mode.Unlock);
+  close(sync: boolean): Steps<void> {
+    const status = this.performHere(Operation.Close, Mode.Unlock, 0);
+    if (status === Status.NeedsThread) return this.closeSlowly(new Deadline('', sync));
     this.abandon();
+    return DONE;
   }
 
   /** Frees the lock without waiting. */
@@ -128,6 +128,19 @@ export class NativeLock {
     return this.volume.isLocal ? LOCAL_CANCEL_GRACE_MS : CANCEL_GRACE_MS;
   }
 
+  private performHere(what: Operation, mode: Mode, manner: number): Status {
+    const { volume } = this;
+    if (!volume.isLocal || what === Operation.Wait) return Status.NeedsThread;
+    const status = addon().run(this.id, what, mode, manner);
+    if (status === Status.Ok && what === Operation.Try) volume.confirm();
+    return status;
+  }
+
+  private *closeSlowly(deadline: Deadline): Steps<void> {
+    yield* this.performSlowly(deadline, Operation.Close, Mode.Unlock, 0);
+    this.abandon();
+  }
+
   private *performSlowly(
     deadline: Deadline,
     what: Operation,
@@ -162,20 +175,27 @@ export class NativeLock {
 
   /** Awaits the running operation, and cancels it at `limit` or on an abort. */
   private *answer(deadline: Deadline, limit: number): Steps<Status> {
+    const { id } = this;
     const { signal } = deadline;
+    const calls = addon();
     if (this.volume.isLocal === undefined) this.settle(FIRST_ANSWER_MS);
-    addon().sleepers.set(this.id, deadline);
+    calls.sleepers.set(id, deadline);
     keepAlive(1);
+    let status = calls.result(id);
     // Sleeps once even if the time is over, so that a wait that has only just begun can end by itself.
-    if (this.isRunning && !signal?.aborted) yield deadline.sleep(limit);
-    while (this.isRunning && !signal?.aborted && now() < limit) yield deadline.sleep(limit);
-    if (this.isRunning) {
+    while (status === Status.Running && !signal?.aborted) {
+      yield deadline.sleep(limit);
+      status = calls.result(id);
+      if (status === Status.Running && now() >= limit) break;
+    }
+    if (status === Status.Running) {
       this.cancel(!signal?.aborted);
       limit = now() + this.cancelGrace;
-      while (this.isRunning && now() < limit) yield deadline.sleep(limit);
+      while ((status = calls.result(id)) === Status.Running && now() < limit)
+        yield deadline.sleep(limit);
     }
     keepAlive(-1);
-    addon().sleepers.delete(this.id);
-    return addon().result(this.id);
+    calls.sleepers.delete(id);
+    return status;
   }
 }

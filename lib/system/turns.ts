@@ -14,7 +14,14 @@ let turnEndsAt = Infinity;
 let keptOpenUntil = 0;
 let turn: Promise<void> | undefined;
 
+function watchTurn(time: number): void {
+  turnEndsAt = time + SLICE_MS;
+  keptOpenUntil = turnEndsAt + SLICE_MS;
+  turn = afterTurn().then(endTurn);
+}
+
 function endTurn(): void {
+  turn = undefined;
   turnEndsAt = Infinity;
   callsThisTurn = 0;
   closeKeptOpen();
@@ -23,11 +30,7 @@ function endTurn(): void {
 /** Counts a call. Gives the end of this turn of the event loop, if an async call should await it. */
 export function overdueTurn(time: number = now()): Promise<void> | undefined {
   // From the second call, so that a lone lock schedules nothing.
-  if (++callsThisTurn === 2) {
-    turnEndsAt = time + SLICE_MS;
-    keptOpenUntil = turnEndsAt + SLICE_MS;
-    turn = afterTurn().then(endTurn);
-  }
+  if (++callsThisTurn === 2) watchTurn(time);
   // A sync loop never ends its turn.
   if (time > keptOpenUntil) {
     keptOpenUntil = time + SLICE_MS;
@@ -49,4 +52,10 @@ export async function failInTurn(error: unknown): Promise<never> {
 
 export function isLooping(): boolean {
   return callsThisTurn > LOOP_CALLS;
+}
+
+/** For a call that was part of a loop before it had to wait. The loop goes on in the new turn. */
+export function stayInLoop(): void {
+  if (!turn) watchTurn(now());
+  callsThisTurn = LOOP_CALLS + 1;
 }

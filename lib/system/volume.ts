@@ -3,7 +3,7 @@ import { Cache } from './cache';
 
 class Folder {
   /** Undefined until one of its files has answered. */
-  isLocal: boolean | undefined;
+  isLocal: boolean | undefined = undefined;
   /** How many of its files this thread holds or awaits. */
   locks: number = 0;
 
@@ -23,8 +23,8 @@ export class Volume {
   /** Whether the path has been followed to its end, and so its links are known to stay local. */
   hasLocalLinks: boolean = false;
   /** Since when the file system has owed an answer. */
-  silentSince: number | undefined;
-  private isFileLocal: boolean | undefined;
+  silentSince: number | undefined = undefined;
+  private isFileLocal: boolean | undefined = undefined;
 
   /** `path` is absolute. A descriptor has none. */
   constructor(path?: string) {

@@ -1,0 +1,116 @@
+// What a call does after each answer of the kernel that is no grant: wait for the holder, make a
+// missing file, or give up.
+import {
+  Deadline,
+  errnoName,
+  Files,
+  isUnanswered,
+  Operation,
+  Status,
+  statusError,
+  type Steps,
+} from '../system';
+import type { Attempt } from './attempt';
+import { awaitOwnThread, deadlockError } from './deadlock';
+import { makeMissing } from './missing';
+import { rivalsOf, type OwnLock } from './own-locks';
+import type { PathLock } from './path-lock';
+
+/** Ends a try whose file is still missing each time that it has been made. */
+const MOST_REMAKES = 100;
+/** How long the last reader may take to remove the file. */
+const REMOVAL_MS = 50;
+
+/** A question for the kernel. */
+export interface Ask {
+  readonly what: Operation;
+  /** A sum of `Manner`s. */
+  readonly manner: number;
+  readonly deadline: Deadline;
+}
+
+export class Retries {
+  private last: Ask;
+  private isFirstRefusal: boolean = true;
+  private remakes: number = 0;
+
+  constructor(
+    private readonly attempt: Attempt,
+    private readonly lock: PathLock,
+    private readonly first: Ask,
+  ) {
+    this.last = first;
+  }
+
+  /** Undefined if it stayed busy until the deadline. `Ok` is a grant that had to be given back. */
+  *after(status: Status): Steps<Ask | undefined> {
+    const { deadline } = this.attempt;
+    const { last } = this;
+    let next: Ask | undefined;
+    if (status === Status.Ok && !deadline.signal?.aborted) {
+      next = this.ask(Operation.Try, last.deadline);
+    } else if (status === Status.Busy && last.deadline === deadline) {
+      next = yield* this.behindHolder();
+    } else if (status < Status.Ok && (yield* this.remake(status))) {
+      next = this.first;
+    }
+    if (next) return (this.last = next);
+    deadline.signal?.throwIfAborted();
+    const hasTimedOut = last.what === Operation.Wait && isUnanswered(status);
+    if (status === Status.Busy || hasTimedOut) return undefined;
+    throw statusError(status, deadline.name);
+  }
+
+  private ask(what: Operation, deadline: Deadline = this.attempt.deadline): Ask {
+    return { what, manner: 0, deadline };
+  }
+
+  /** Whether what was missing has been made. The call keeps its place in the queue meanwhile. */
+  private *remake(failure: Status): Steps<boolean> {
+    const { spec, deadline } = this.attempt;
+    const mayMake = spec.createFolder || spec.mode !== undefined;
+    if (!mayMake || errnoName(failure) !== 'ENOENT' || this.remakes++ === MOST_REMAKES)
+      return false;
+    this.isFirstRefusal = true;
+    return yield* makeMissing(new Files(deadline.forCleanUp(), this.lock.volume), spec);
+  }
+
+  private *behindHolder(): Steps<Ask | undefined> {
+    const { attempt, lock, isFirstRefusal } = this;
+    const { deadline, shared } = attempt;
+    this.isFirstRefusal = false;
+    this.remakes = 0;
+    // A rival that waits may have moved on from a deleted file, whose number this one now has.
+    if (deadline.sync) for (const rival of rivalsOf(lock)) rival.interrupt();
+    const rivals = rivalsOf(lock);
+    // A sync reader must not stand back for a writer of its own thread.
+    const mayPass = isFirstRefusal && shared && deadline.sync && rivals.length > 0;
+    if (rivals.filter((rival) => rival.withdraw()).length > 0 || mayPass) {
+      return this.ask(Operation.Try);
+    }
+    if (deadline.sync && rivals.length > 0) throw deadlockError(deadline.name);
+    const holder = rivals.find(({ isHeld }) => isHeld);
+    attempt.isBehindOwnThread = holder !== undefined;
+    if (holder) attempt.noteCaller();
+    // The time may have gone to onWait or a pause, so a call that may wait does so at least once.
+    if (!(yield* attempt.meetHolder()) && !(isFirstRefusal && deadline.timeout > 0)) {
+      if (holder || !shared || !attempt.spec.remove) return undefined;
+      // What has refused this reader may only be the last reader's removal.
+      const { name, sync, signal } = deadline;
+      return this.ask(Operation.Wait, new Deadline(name, sync, REMOVAL_MS, signal));
+    }
+    // A rival of this thread may have got the lock during that.
+    const own = holder ?? rivalsOf(lock).find(({ isHeld }) => isHeld);
+    if (own) yield* this.waitBehind(own);
+    return this.ask(own ? Operation.Try : Operation.Wait);
+  }
+
+  private *waitBehind(holder: OwnLock): Steps<void> {
+    const awaiters = (holder.awaiters ??= new Set()).add(this.attempt);
+    try {
+      yield* awaitOwnThread(this.attempt, () => !holder.isHeld);
+    } finally {
+      awaiters.delete(this.attempt);
+    }
+  }
+}
