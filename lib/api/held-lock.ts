@@ -1,5 +1,5 @@
 import type { Grant } from '../lock';
-import { runAsync, runSync, type Holder } from '../system';
+import { DONE, runAsync, runSync, type Holder } from '../system';
 import type { Lock, LockPath, LockTarget, PathOf } from './types';
 
 export const RELEASED: Promise<void> = Promise.resolve();
@@ -27,29 +27,32 @@ export class HeldLock<Released, Path extends LockTarget = LockPath> implements L
 
   /** For a body that has thrown. */
   static releaseFailed<Released>(held: HeldLock<Released, LockTarget>): Released {
-    held.#release(held.#sync, true);
+    HeldLock.#end(held, held.#sync, true);
     return held.release();
   }
 
   // Bound, so that it can be passed on as a callback.
   readonly release = (): Released => {
-    this.#release(this.#sync);
+    HeldLock.#end(this, this.#sync, false);
     return (this.#sync ? undefined : this.#released) as Released;
   };
 
   [Symbol.dispose](): void {
-    this.#release(true);
+    HeldLock.#end(this, true, false);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     await this.release();
   }
 
-  #release(sync: boolean, hasFailed: boolean = false): void {
-    const grant = this.#grant;
+  // Static, since a private method of the instance makes each construction call into V8's runtime.
+  static #end(held: HeldLock<unknown, LockTarget>, sync: boolean, hasFailed: boolean): void {
+    const grant = held.#grant;
     if (!grant) return;
-    this.#grant = undefined;
-    if (sync) runSync(grant.release(true, hasFailed));
-    else this.#released = runAsync(grant.release(false, hasFailed)) ?? RELEASED;
+    held.#grant = undefined;
+    const releasing = grant.release(sync, hasFailed);
+    if (releasing === DONE) return;
+    if (sync) runSync(releasing);
+    else held.#released = runAsync(releasing) ?? RELEASED;
   }
 }

@@ -1,6 +1,6 @@
 // The one way to a path lock, for the library, the command and the drop-in alike.
 import type { HolderRecord } from '../holders';
-import { DONE, isDone, letLoopTurn, type Deadline, type Steps } from '../system';
+import { DONE, letLoopTurn, type Deadline, type Steps } from '../system';
 import { Attempt } from './attempt';
 import { busyError } from './busy';
 import { evidence } from './evidence';
@@ -38,7 +38,7 @@ export class Hold implements Grant {
     this.isReleased = true;
     const hasFiles = this.record || this.directory || this.spec.remove;
     const unlocking = hasFiles ? this.releaseWithFiles(sync, hasFailed) : this.lock.release(sync);
-    if (!isDone(unlocking)) return this.leaveAfter(unlocking);
+    if (unlocking !== DONE) return this.leaveAfter(unlocking);
     this.attempt.leave();
     return DONE;
   }

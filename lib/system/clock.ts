@@ -8,9 +8,11 @@ export function now(): number {
   return process.uptime() * 1000;
 }
 
+let scheduler: { yield(): Promise<void> } | undefined;
+
 /** Like an immediate, but out of the reach of fake timers that were set up before our load. */
 export function afterTurn(): Promise<void> {
-  return (
-    require('node:timers/promises') as typeof import('node:timers/promises')
-  ).scheduler.yield();
+  scheduler ??= (require('node:timers/promises') as typeof import('node:timers/promises'))
+    .scheduler;
+  return scheduler.yield();
 }

@@ -34,12 +34,7 @@ export function done<Result>(result: Result): Steps<Result> {
   return new Done(result);
 }
 
-/** Whether the steps are over, without running any. A caller can then spare a generator. */
-export function isDone<Result>(steps: Steps<Result>): steps is Steps<Result> & { value: Result } {
-  return steps instanceof Done;
-}
-
-/** Steps that are over and gave nothing. */
+/** Steps that are over and gave nothing. A caller that gets these can spare a generator. */
 export const DONE: Steps<void> = done(undefined);
 
 export function runSync<Result>(steps: Steps<Result>): Result {

@@ -102,13 +102,13 @@ Status PathLock::tryCurrentFile(Request request, bool* owesReadersATurn) {
   if (status == kBusy && !isCurrent()) return kUnsettled;
   if (status != kOk) return status;
 
+  if (wait && request.receiver) request.receiver->expectGrant();
   if (*owesReadersATurn && guard_.readyWaiter(Mode::kShared).exists()) {
     *owesReadersATurn = false;
     unlockFile();
     giveWay(Mode::kShared);
     return -EINTR;
   }
-  if (wait && request.receiver) request.receiver->expectGrant();
   bool current = isCurrent();
   held_ = current && guard_.claim(request.mode);
   if (held_) return kOk;
