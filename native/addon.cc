@@ -5,6 +5,7 @@ static Napi::Object initialize(Napi::Env, Napi::Object exports) {
   kernlock::exportHolders(exports);
   kernlock::exportLegacy(exports);
   kernlock::exportProcesses(exports);
+  kernlock::exportUpdates(exports);
   return exports;
 }
 

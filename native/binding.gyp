@@ -18,7 +18,8 @@
         "process/child_exports.cc",
         "process/exports.cc",
         "threads/pool.cc",
-        "threads/runner.cc"
+        "threads/runner.cc",
+        "update/exports.cc"
       ],
       "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
       "defines": [

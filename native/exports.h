@@ -17,6 +17,7 @@ void exportLocks(Napi::Object exports);
 void exportHolders(Napi::Object exports);
 void exportLegacy(Napi::Object exports);
 void exportProcesses(Napi::Object exports);
+void exportUpdates(Napi::Object exports);
 void exportChildren(Napi::Object exports);
 
 // Every lock reads several, and Napi::Number's own checks take longer than the reading.

@@ -2,7 +2,19 @@
 import { constants as limits, isUtf8 } from 'node:buffer';
 import { constants, type BigIntStats } from 'node:fs';
 import { types } from 'node:util';
-import { codeOf, Deadline, Files, isWindows, now, quote, Volume, type Steps } from '../system';
+import {
+  codeOf,
+  Deadline,
+  errnoName,
+  Files,
+  isWindows,
+  now,
+  quote,
+  Status,
+  updateCalls,
+  Volume,
+  type Steps,
+} from '../system';
 
 export type Content = string | Uint8Array;
 
@@ -10,6 +22,7 @@ export type Content = string | Uint8Array;
 const SMALL_BYTES = 256 * 1024;
 const LARGEST_READ = 2 ** 31 - 1;
 const NOT_ALLOWED = ['EPERM', 'EINVAL', 'ENOTSUP', 'ENOSYS'];
+const HAS_NO_ACCESS_LIST = ['ENOENT', 'ENOTSUP', 'EOPNOTSUPP', 'ENOSYS'];
 /** Windows won't replace a file that a reader or a virus scanner has open. */
 const IS_OPEN_ELSEWHERE = isWindows ? ['EPERM', 'EACCES', 'EBUSY'] : [];
 const READERS_LEAVE_WITHIN_MS = 5000;
@@ -165,10 +178,20 @@ export class DataFile {
     const bits = Number(mode) & 0o7777;
     for (const owner of [Number(uid), -1, undefined]) {
       const draft = yield* quick.call('fstat', fd, { bigint: true });
-      if (draft.gid === gid && draft.uid === uid) return bits;
-      if (owner === undefined && draft.gid === gid) return bits & 0o777;
+      if (draft.gid === gid && (draft.uid === uid || owner === undefined)) {
+        this.keepAccessList(fd);
+        return draft.uid === uid ? bits : bits & 0o777;
+      }
       if (owner !== undefined) yield* quick.attempt(NOT_ALLOWED, 'fchown', fd, owner, Number(gid));
     }
     return bits & (0o707 | ((bits & 0o007) << 3));
+  }
+
+  /** Under a Linux ACL the group's bits are only a ceiling. Without it, the group would get them. */
+  private keepAccessList(fd: number): void {
+    if (process.platform !== 'linux' || !this.quick.volume.isLocal) return;
+    const status = updateCalls().copyAccessList(this.path, fd);
+    if (status === Status.Ok || HAS_NO_ACCESS_LIST.includes(errnoName(status))) return;
+    throw updateError(errnoName(status), this.name, "its ACL can't be kept. It is unchanged");
   }
 }

@@ -24,8 +24,14 @@ interface DirectoryCalls {
   renameWithoutReplacing(from: string, to: string): Status;
 }
 
+/** What `updateFile` needs. It runs on this thread, so the disk must be local. */
+interface UpdateCalls {
+  /** Gives an open file the ACL of another, or none if that has none. */
+  copyAccessList(from: string, to: number): Status;
+}
+
 /** It checks no arguments. While an operation runs, only `result`, `cancel` and `abandon` may name its lock. */
-interface Addon extends DirectoryCalls, OpenFileCalls, ProcessCalls {
+interface Addon extends DirectoryCalls, OpenFileCalls, ProcessCalls, UpdateCalls {
   /** Who sleeps on each lock. Kept here, since a reload (jest) copies this code but not the addon. */
   sleepers: Map<LockId, { wake(): void }>;
   /** How many waits keep the process alive. */
@@ -86,4 +92,5 @@ export function keepAlive(change: 1 | -1): void {
 }
 
 export const directoryCalls: () => DirectoryCalls = addon;
+export const updateCalls: () => UpdateCalls = addon;
 export const processCalls: () => ProcessCalls = addon;

@@ -1,5 +1,5 @@
 // What the other layers may use of the system. The addon's own lock calls stay in this folder.
-export { directoryCalls, processCalls } from './addon';
+export { directoryCalls, processCalls, updateCalls } from './addon';
 export type { GuardByte, Identity } from './addon';
 export { pendingGrants, type PendingGrant } from './blocking';
 export * from './cache';

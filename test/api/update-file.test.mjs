@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
@@ -7,7 +7,13 @@ import { inspectSync, updateFile, updateFileSync } from 'kernlock';
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, scratch } from '../support/files.mjs';
 import { holder } from '../support/locks.mjs';
-import { unlessLinuxFor, unlessPosix, unlessRoot, unlessStrace } from '../support/skips.mjs';
+import {
+  unlessInstalled,
+  unlessLinuxFor,
+  unlessPosix,
+  unlessRoot,
+  unlessStrace,
+} from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
 const posix = { skip: unlessPosix };
@@ -196,6 +202,24 @@ test(
     assert.deepEqual(state(), [4003, 4002, 0o660]);
     await outcome(t, body, [path, 4003, []]);
     assert.deepEqual(state(), [4003, 4003, 0o600]);
+  },
+);
+
+test(
+  'a file keeps its ACL, and gains none from its folder',
+  { skip: unlessLinuxFor('ACLs') || unlessInstalled('setfacl') },
+  async (t) => {
+    const listed = dataPath(t, 'old');
+    const plain = join(dirname(listed), 'plain');
+    fs.writeFileSync(plain, 'old', { mode: 0o640 });
+    execFileSync('setfacl', ['--set', 'u::rw,u:4001:rw,g::-,o::-', listed]);
+    execFileSync('setfacl', ['--default', '--modify', 'u:4002:r', dirname(listed)]);
+    const lists = () => execFileSync('getfacl', ['-np', listed, plain], { encoding: 'utf8' });
+    const before = lists();
+    await updateFile(listed, () => 'new');
+    updateFileSync(plain, () => 'new');
+    assert.equal(lists(), before);
+    assert.deepEqual([read(listed), read(plain)], ['new', 'new']);
   },
 );
 
