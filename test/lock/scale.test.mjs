@@ -7,7 +7,7 @@ import { actor, outcome, outcomeWithDescriptors, reporting, reportOf } from '../
 import { lockPath, scratch } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
 import { isFreeElsewhere } from '../support/locks.mjs';
-import { unlessPosix, unlessProc } from '../support/skips.mjs';
+import { isWine, unlessPosix, unlessProc } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 
 const withProc = { skip: unlessProc };
@@ -50,6 +50,9 @@ test(
   },
 );
 
+// Wine sends each lock call to its server, so 100,000 locks take it ten minutes under qemu.
+const TASKS = isWine ? 5000 : 100_000;
+
 // Each ending's work is counted in the process's own CPU time, which other programs don't add to.
 // Ten times the tasks may cost ten times as much; a quadratic queue would cost a hundred times.
 for (const [ending, expected, script] of [
@@ -70,7 +73,7 @@ for (const [ending, expected, script] of [
      for (const controller of controllers.reverse()) controller.abort({ code: 'gone' });`,
   ],
 ]) {
-  test(`100,000 queued tasks ${ending} in linear time`, async (t) => {
+  test(`${TASKS.toLocaleString('en')} queued tasks ${ending} in linear time`, async (t) => {
     const body = `async ({ lock, withLock }, _, path, expected) => {
       Error.stackTraceLimit = 0;
       const cost = async (count) => {
@@ -86,8 +89,8 @@ for (const [ending, expected, script] of [
         await held.release();
         return process.cpuUsage(before).user;
       };
-      const small = await cost(10_000);
-      return (await cost(100_000)) / small;
+      const small = await cost(${TASKS / 10});
+      return (await cost(${TASKS})) / small;
     }`;
     const ratio = await outcome(t, body, [lockPath(t), expected]);
     assert.ok(ratio < 40, `ten times the tasks cost ${ratio} times as much`);

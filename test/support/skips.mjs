@@ -9,7 +9,7 @@ export const unlessPosix = process.platform === 'win32' && 'needs POSIX signals 
 export const unlessWindows = process.platform !== 'win32' && 'needs Windows';
 
 /** Wine sets this variable for every program that it runs. */
-const isWine = process.env.WINECONFIGDIR !== undefined;
+export const isWine = process.env.WINECONFIGDIR !== undefined;
 export const unlessDeletedAtOnce =
   process.platform === 'win32' &&
   'Windows may keep a deleted directory while it is open, as Wine does';
