@@ -10,6 +10,8 @@
         "lock/descriptor_lock.cc",
         "lock/exports.cc",
         "lock/guard.cc",
+        "lock/guard_claim.cc",
+        "lock/guard_waiters.cc",
         "lock/path_lock.cc",
         "lock/path_lock_open.cc",
         "lock/path_lock_turns.cc",

@@ -147,11 +147,11 @@ export class Reentry implements Grant {
     }
   }
 
-  run<Result>(body: () => Result): Result {
+  run<Lock, Result>(body: (lock: Lock) => Result, lock: Lock): Result {
     context ??= new (
       require('node:async_hooks') as typeof import('node:async_hooks')
     ).AsyncLocalStorage();
-    return context.run([...this.own.toReversed(), ...this.outer], body);
+    return context.run([...this.own.toReversed(), ...this.outer], body, lock);
   }
 
   *release(sync: boolean, hasFailed: boolean = false): Steps<void> {

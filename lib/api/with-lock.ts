@@ -45,10 +45,9 @@ export async function withLock<Result, Path extends LockTarget = LockPath>(
     let step = steps.next();
     for (; !step.done; step = steps.next()) await step.value;
     const grant = step.value!;
-    const holds = reentry?.bodyHolds ?? grant.holds;
-    const lock = (held = new HeldLock(path, grant, false));
-    let result = reentry ? reentry.run(() => fn(lock)) : fn(lock);
-    if (isPromise(result)) result = await whileHolding(holds, result);
+    held = new HeldLock(path, grant, false);
+    let result = reentry ? reentry.run(fn, held) : fn(held);
+    if (isPromise(result)) result = await whileHolding(reentry?.bodyHolds ?? grant.holds, result);
     const released = held.release();
     if (released !== RELEASED) await released;
     return result as Awaited<Result>;
@@ -74,7 +73,7 @@ export function withLockSync<Result, Path extends LockTarget = LockPath>(
     true,
   );
   try {
-    return refusePromise(reentry ? reentry.run(() => fn(held)) : fn(held), 'withLock');
+    return refusePromise(reentry ? reentry.run(fn, held) : fn(held), 'withLock');
   } catch (error) {
     HeldLock.releaseFailed(held);
     throw error;

@@ -1,6 +1,6 @@
 // The one way to a path lock, for the library, the command and the drop-in alike.
 import type { HolderRecord } from '../holders';
-import { DONE, letLoopTurn, type Deadline, type Steps } from '../system';
+import { DONE, letLoopTurn, SOON, type Deadline, type Steps } from '../system';
 import { Attempt } from './attempt';
 import { busyError } from './busy';
 import { evidence } from './evidence';
@@ -72,7 +72,11 @@ export function* acquire(spec: LockSpec, deadline: Deadline, orNull: boolean): S
   try {
     if (stopFile !== undefined) yield* refuseIfStopped(deadline, stopFile);
     const directory = bridge && (yield* bridge.take(attempt));
-    const lock = bridge ? directory?.lock : yield* attempt.take();
+    let lock: PathLock | null | undefined = directory?.lock;
+    while (!bridge && (lock = yield* attempt.take())) {
+      if (attempt.mustPause) yield SOON;
+      if (attempt.accept(lock)) break;
+    }
     if (lock) {
       hold = new Hold(attempt, lock, directory);
       if (spec.remove) refuseUnsafeRemoval(lock, deadline.name);

@@ -1,16 +1,18 @@
 // Taking a path lock: a turn in this thread's queue, then a try, then a wait in the kernel.
 import {
+  done,
+  GRANTED,
   isLooping,
   LockError,
   Manner,
   now,
   Operation,
   overdueTurn,
-  SOON,
   Status,
   stayInLoop,
   systemError,
   type Deadline,
+  type Pause,
   type Steps,
 } from '../system';
 import { announceWait } from './busy';
@@ -19,7 +21,7 @@ import type { OwnLock } from './own-locks';
 import { PathLock } from './path-lock';
 import { heldHere, stateOf, type PathState } from './path-state';
 import type { Member } from './queue';
-import { Retries, type Ask } from './retries';
+import { Retries } from './retries';
 import type { LockSpec } from './spec';
 
 /** The kernel's time for the guards of one directory grows with the square of their number. */
@@ -39,12 +41,15 @@ export class Attempt implements Member, OwnThreadWait {
   private place: 'queued' | 'granted' | 'left' = 'queued';
   private lock: PathLock | undefined = undefined;
   private hasMetHolder: boolean = false;
+  private askedAt: number;
+  private wasLooping: boolean = false;
 
   constructor(
     readonly spec: LockSpec,
     readonly deadline: Deadline,
   ) {
     this.shared = spec.shared;
+    this.askedAt = deadline.startedAt;
     this.state = stateOf(spec.file, deadline.name);
     this.state.queue.enter(this);
   }
@@ -86,48 +91,31 @@ export class Attempt implements Member, OwnThreadWait {
     return this.shared && !ahead ? held.filter(({ shared }) => !shared) : held;
   }
 
-  /** Null if it stayed busy until the deadline. The caller checks the signal after a grant. */
-  *take(): Steps<PathLock | null> {
-    const { deadline, state } = this;
-    const hadTurn = state.queue.hasTurn(this);
-    if (!hadTurn && !(yield* this.awaitTurn())) return null;
+  /** Null if it stayed busy until the deadline. A lock is not the caller's until accept(). */
+  take(): Steps<PathLock | null> {
+    if (!this.state.queue.hasTurn(this)) return this.takeInTurn();
     // Reading the clock is a tenth of a free lock's time in JavaScript.
-    let time = hadTurn && !this.lock ? deadline.startedAt : now();
-    const turn = overdueTurn(time);
-    const wasLooping = isLooping();
-    if (turn && !deadline.sync) yield turn;
-    const { readers } = state;
-    // A sync reader that finds this thread's readers inside is nested, and they wait for it.
-    const standsBack = this.shared && time < deadline.at && !(deadline.sync && readers);
-    const manner = standsBack ? Manner.StandsBack : 0;
-    if (this.shared && readers && (yield* this.joins(readers, manner)))
-      return (this.lock = readers);
+    return this.takeAsFirst(this.lock ? now() : this.deadline.startedAt);
+  }
 
-    const lock = this.createLock();
-    const what = Operation.Try;
-    let ask: Ask | undefined = {
-      what,
-      manner: manner | state.streak.mannerOfNextTry(time),
-      deadline,
-    };
-    let retries: Retries | undefined;
-    try {
-      while (ask) {
-        const status: Status = yield* lock.ask(ask);
-        if (status === Status.Ok && !deadline.sync && !deadline.hasSlept) yield lock.pause();
-        if (lock.accept(status, deadline)) break;
-        retries ??= new Retries(this, lock, { what, manner, deadline });
-        ask = yield* retries.after(status);
-      }
-    } finally {
-      if (!lock.isHeld) lock.abandon();
-    }
-    if (retries) state.streak.restart((time = now()));
-    if (!lock.isHeld) return null;
-    if (wasLooping) stayInLoop();
-    lock.grantedAt = time;
-    if (this.shared) state.readers = lock;
-    return lock;
+  /** Whether to pause before accept(), so that an async call's `fn` doesn't start inside the call. */
+  get mustPause(): boolean {
+    return !this.deadline.sync && !this.deadline.hasSlept;
+  }
+
+  /** False if the grant has been given back meanwhile, and must be taken again. */
+  accept(lock: PathLock): boolean {
+    if (this.wasLooping) stayInLoop();
+    if (lock.isHeld) return true;
+    if (!lock.accept(this.deadline)) return false;
+    lock.grantedAt = this.askedAt;
+    if (this.shared) this.state.readers = lock;
+    return true;
+  }
+
+  /** Others have had the lock during a wait. */
+  restartStreak(): void {
+    this.state.streak.restart((this.askedAt = now()));
   }
 
   noteCaller(): void {
@@ -142,6 +130,41 @@ export class Attempt implements Member, OwnThreadWait {
     if (!hasMetHolder) yield* announceWait(this);
     deadline.signal?.throwIfAborted();
     return !deadline.isOver();
+  }
+
+  private *takeInTurn(): Steps<PathLock | null> {
+    return (yield* this.awaitTurn()) ? yield* this.takeAsFirst(now()) : null;
+  }
+
+  private takeAsFirst(time: number): Steps<PathLock | null> {
+    const turn = overdueTurn((this.askedAt = time));
+    this.wasLooping = isLooping();
+    const mayJoin = this.shared && this.state.readers;
+    return turn || mayJoin ? this.joinOrAsk(turn) : this.askKernel();
+  }
+
+  private *joinOrAsk(overdue: Pause | undefined): Steps<PathLock | null> {
+    if (overdue && !this.deadline.sync) yield overdue;
+    const { readers } = this.state;
+    if (this.shared && readers && (yield* this.joins(readers))) return (this.lock = readers);
+    return yield* this.askKernel();
+  }
+
+  private askKernel(): Steps<PathLock | null> {
+    const { deadline, manner } = this;
+    const lock = this.createLock();
+    const fairness = this.state.streak.mannerOfNextTry(this.askedAt);
+    const answer = lock.ask(deadline, Operation.Try, manner | fairness);
+    if (answer !== GRANTED) return new Retries(this, lock, manner).after(answer);
+    lock.hear(Status.Ok, deadline);
+    return done(lock);
+  }
+
+  private get manner(): number {
+    const { deadline } = this;
+    // A sync reader that finds this thread's readers inside is nested, and they wait for it.
+    const mayWait = this.askedAt < deadline.at && !(deadline.sync && this.state.readers);
+    return this.shared && mayWait ? Manner.StandsBack : 0;
   }
 
   private *awaitTurn(): Steps<boolean> {
@@ -181,13 +204,12 @@ export class Attempt implements Member, OwnThreadWait {
     return limit;
   }
 
-  private *joins(lock: PathLock, manner: number): Steps<boolean> {
+  private *joins(lock: PathLock): Steps<boolean> {
     const isCurrent =
       lock.grantedAt >= this.deadline.startedAt ||
-      (lock.volume.isLocal === true && (yield* lock.isCurrent(this.deadline, manner)));
+      (lock.volume.isLocal === true && (yield* lock.isCurrent(this.deadline, this.manner)));
     if (!isCurrent || lock.users === 0) return false;
     lock.users++;
-    if (!this.deadline.sync) yield SOON;
     return true;
   }
 }

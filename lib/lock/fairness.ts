@@ -1,4 +1,4 @@
-import { Manner } from '../system';
+import { Manner, now } from '../system';
 
 /** Holds that are closer together than this make one streak. */
 const GAP_MS = 1;
@@ -7,29 +7,43 @@ const BRIEF_HOLD_MS = 0.05;
 const SLICE_OF_BRIEF_HOLDS_MS = 2;
 const SLICE_MS = 0.5;
 /** Giving way to waiters that can't be seen costs a pause, whether or not there are any. */
-const BLIND_EVERY_MS = 8;
+const BLIND_EVERY_SLICES = 16;
+/** Reading the clock is a twentieth of such a hold, so past this many their ends are not timed. */
+const TIMED_BRIEF_HOLDS = 256;
 
 /** This thread's holds of one path, one right after another. It says when others get their turn. */
 export class HoldStreak {
   private pausedAt: number = -Infinity;
   private offeredAt: number = -Infinity;
+  private askedAt: number = -Infinity;
+  /** Infinity if it was not timed. The streak then goes on, however late the next hold comes. */
   private releasedAt: number = -Infinity;
   private sliceMs: number = SLICE_MS;
+  private followsBriefHold: boolean = false;
+  private briefHolds: number = 0;
 
   restart(time: number): void {
     this.pausedAt = this.offeredAt = time;
+    this.briefHolds = 0;
   }
 
-  noteHold(grantedAt: number, releasedAt: number): void {
-    this.releasedAt = releasedAt;
-    this.sliceMs = releasedAt - grantedAt < BRIEF_HOLD_MS ? SLICE_OF_BRIEF_HOLDS_MS : SLICE_MS;
+  noteRelease(grantedAt: number): void {
+    if (this.followsBriefHold && this.briefHolds >= TIMED_BRIEF_HOLDS) {
+      this.releasedAt = Infinity;
+      return;
+    }
+    const isBrief = (this.releasedAt = now()) - grantedAt < BRIEF_HOLD_MS;
+    this.sliceMs = isBrief ? SLICE_OF_BRIEF_HOLDS_MS : SLICE_MS;
+    if (isBrief) this.briefHolds++;
   }
 
   mannerOfNextTry(time: number): number {
+    this.followsBriefHold = time - this.askedAt < BRIEF_HOLD_MS;
+    this.askedAt = time;
     if (time - this.releasedAt > GAP_MS) this.restart(time);
     if (time - this.offeredAt < this.sliceMs) return 0;
     this.offeredAt = time;
-    if (time - this.pausedAt <= BLIND_EVERY_MS) return Manner.GivesWay;
+    if (time - this.pausedAt <= BLIND_EVERY_SLICES * this.sliceMs) return Manner.GivesWay;
     this.pausedAt = time;
     return Manner.GivesWay | Manner.GivesWayBlindly;
   }

@@ -5,20 +5,16 @@ import {
   keepOpen,
   Mode,
   NativeLock,
-  now,
   Operation,
   pendingGrants,
   refuseLocalOnlyMount,
-  SOON,
   Status,
   type Aim,
   type Deadline,
-  type Pause,
   type Steps,
 } from '../system';
 import { delist, enlist, rivalsOf, type OwnLock } from './own-locks';
 import type { PathState } from './path-state';
-import type { Ask } from './retries';
 import type { LockSpec } from './spec';
 
 /** The kernel's lock on a path, from its first try to its release. This thread's readers share it. */
@@ -49,36 +45,32 @@ export class PathLock extends NativeLock implements OwnLock {
     state.locks.push(this);
   }
 
-  /** Tries or waits. Until accept(), an async call's grant may be given back. */
-  ask({ what, manner, deadline }: Ask): Steps<Status> {
+  /** Tries or waits. Pass the answer to hear(). */
+  ask(deadline: Deadline, what: Operation, manner: number = 0): Steps<Status> {
     this.asked = what;
     this.signal = deadline.signal;
     if (!deadline.sync) pendingGrants.add(this);
     return this.perform(deadline, what, this.shared ? Mode.Shared : Mode.Exclusive, manner);
   }
 
-  /** For a grant that has come at once, since an async call's `fn` must not start inside the call. */
-  pause(): Pause {
-    enlist(this);
-    return SOON;
-  }
-
-  /** Whether the lock is held now. Call it when the task can go on to use a grant without a pause. */
-  accept(status: Status, deadline: Deadline): boolean {
-    const wasGivenBack = !deadline.sync && !pendingGrants.delete(this);
-    this.asked = this.signal = undefined;
-    if (status !== Status.Ok && status !== Status.Busy) return false;
-    if (status === Status.Ok && wasGivenBack) {
-      delist(this);
-      return false;
-    }
+  /** A grant stays pending, and an async call's may be given back, until accept(). */
+  hear(status: Status, deadline: Deadline): void {
+    if (status !== Status.Ok) this.stopAsking();
+    if (status !== Status.Ok && status !== Status.Busy) return;
     enlist(this);
     if (!this.volume.isLocal) refuseLocalOnlyMount(this.identity().dev, 'file', deadline.name);
-    this.isHeld = status === Status.Ok;
-    if (this.isHeld && !pendingGrants.isEmpty) {
-      for (const rival of rivalsOf(this)) rival.interrupt();
+  }
+
+  /** Call it when the task can use the grant without a pause. If that is gone, the lock ends. */
+  accept(deadline: Deadline): boolean {
+    if (!this.stopAsking() && !deadline.sync) {
+      this.abandon();
+      deadline.signal?.throwIfAborted();
+      return false;
     }
-    return this.isHeld;
+    this.isHeld = true;
+    if (!pendingGrants.isEmpty) for (const rival of rivalsOf(this)) rival.interrupt();
+    return true;
   }
 
   giveBack(): void {
@@ -126,13 +118,20 @@ export class PathLock extends NativeLock implements OwnLock {
   }
 
   override abandon(): void {
+    if (this.asked !== undefined) this.stopAsking();
     delist(this);
     super.abandon();
     this.end();
   }
 
+  /** False if it was not pending. */
+  private stopAsking(): boolean {
+    this.asked = this.signal = undefined;
+    return pendingGrants.delete(this);
+  }
+
   private end(): void {
-    if (this.isHeld) this.state.streak.noteHold(this.grantedAt, now());
+    if (this.isHeld) this.state.streak.noteRelease(this.grantedAt);
     this.isHeld = false;
     this.volume.folder.locks--;
     const { locks } = this.state;

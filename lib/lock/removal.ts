@@ -1,6 +1,15 @@
 // `remove`. Only an exclusive holder unlinks, and whoever wakes on the old file finds that the path
 // no longer names it, and starts over.
-import { Deadline, Files, isWindows, LockError, Opening, Operation, type Steps } from '../system';
+import {
+  Deadline,
+  Files,
+  isWindows,
+  LockError,
+  Opening,
+  Operation,
+  Status,
+  type Steps,
+} from '../system';
 import { PathLock } from './path-lock';
 import { stateOf } from './path-state';
 import type { LockSpec } from './spec';
@@ -48,12 +57,16 @@ export function* removeIfFree(spec: LockSpec, sync: boolean): Steps<void> {
     // Windows refuses for as long as a holder or a waiter has the file open.
     if (isWindows) return yield* files.attempt([], 'unlink', file);
     const lock = new PathLock(state, { ...spec, shared: false, opening: Opening.MustExist });
+    let status = Status.Busy;
     try {
-      lock.accept(yield* lock.ask({ what: Operation.Try, manner: 0, deadline }), deadline);
+      const answer = yield* lock.ask(deadline, Operation.Try);
+      lock.hear(answer, deadline);
+      status = answer;
     } catch {
       // A mount that can't lock can't show the file to be free.
     }
-    if (!lock.isHeld) return lock.abandon();
+    if (status !== Status.Ok) return lock.abandon();
+    if (!lock.accept(deadline)) continue;
     const isRemoved = yield* unlinkHeld(lock, file, deadline.sync);
     yield* lock.release(deadline.sync);
     if (!isRemoved) return;

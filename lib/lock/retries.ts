@@ -21,48 +21,57 @@ const MOST_REMAKES = 100;
 /** How long the last reader may take to remove the file. */
 const REMOVAL_MS = 50;
 
-/** A question for the kernel. */
-export interface Ask {
-  readonly what: Operation;
-  /** A sum of `Manner`s. */
-  readonly manner: number;
-  readonly deadline: Deadline;
-}
+/** What the kernel will say. Undefined if it is not asked again. */
+type Answer = Steps<Status> | undefined;
 
 export class Retries {
-  private last: Ask;
+  /** How the last question was put. */
+  private what: Operation = Operation.Try;
+  private limit: Deadline;
   private isFirstRefusal: boolean = true;
+  private hasWaited: boolean = false;
   private remakes: number = 0;
 
   constructor(
     private readonly attempt: Attempt,
     private readonly lock: PathLock,
-    private readonly first: Ask,
+    private readonly firstManner: number,
   ) {
-    this.last = first;
+    this.limit = attempt.deadline;
   }
 
-  /** Undefined if it stayed busy until the deadline. `Ok` is a grant that had to be given back. */
-  *after(status: Status): Steps<Ask | undefined> {
-    const { deadline } = this.attempt;
-    const { last } = this;
-    let next: Ask | undefined;
-    if (status === Status.Ok && !deadline.signal?.aborted) {
-      next = this.ask(Operation.Try, last.deadline);
-    } else if (status === Status.Busy && last.deadline === deadline) {
-      next = yield* this.behindHolder();
-    } else if (status < Status.Ok && (yield* this.remake(status))) {
-      next = this.first;
+  /** Goes on from the first try, to a grant. Null, and the lock ends, if it stayed busy. */
+  *after(firstAnswer: Steps<Status>): Steps<PathLock | null> {
+    const { attempt, lock } = this;
+    const { deadline } = attempt;
+    let status: Status = Status.Busy;
+    try {
+      for (let answer: Answer = firstAnswer; answer; answer = yield* this.askAgain(status)) {
+        lock.hear((status = yield* answer), deadline);
+        if (status !== Status.Ok) continue;
+        if (this.hasWaited) attempt.restartStreak();
+        return lock;
+      }
+      deadline.signal?.throwIfAborted();
+      const hasTimedOut = this.what === Operation.Wait && isUnanswered(status);
+      if (status !== Status.Busy && !hasTimedOut) throw statusError(status, deadline.name);
+    } catch (error) {
+      lock.abandon();
+      throw error;
     }
-    if (next) return (this.last = next);
-    deadline.signal?.throwIfAborted();
-    const hasTimedOut = last.what === Operation.Wait && isUnanswered(status);
-    if (status === Status.Busy || hasTimedOut) return undefined;
-    throw statusError(status, deadline.name);
+    lock.abandon();
+    return null;
   }
 
-  private ask(what: Operation, deadline: Deadline = this.attempt.deadline): Ask {
-    return { what, manner: 0, deadline };
+  private *askAgain(status: Status): Steps<Answer> {
+    const { deadline } = this.attempt;
+    if (status === Status.Busy && this.limit === deadline) return yield* this.behindHolder();
+    const isRemade = status < Status.Ok && (yield* this.remake(status));
+    return isRemade ? this.ask(Operation.Try, deadline, this.firstManner) : undefined;
+  }
+
+  private ask(what: Operation, limit: Deadline = this.attempt.deadline, manner?: number): Answer {
+    return this.lock.ask((this.limit = limit), (this.what = what), manner);
   }
 
   /** Whether what was missing has been made. The call keeps its place in the queue meanwhile. */
@@ -75,10 +84,11 @@ export class Retries {
     return yield* makeMissing(new Files(deadline.forCleanUp(), this.lock.volume), spec);
   }
 
-  private *behindHolder(): Steps<Ask | undefined> {
+  private *behindHolder(): Steps<Answer> {
     const { attempt, lock, isFirstRefusal } = this;
     const { deadline, shared } = attempt;
     this.isFirstRefusal = false;
+    this.hasWaited = true;
     this.remakes = 0;
     // A rival that waits may have moved on from a deleted file, whose number this one now has.
     if (deadline.sync) for (const rival of rivalsOf(lock)) rival.interrupt();

@@ -13,6 +13,9 @@ const CANCEL_GRACE_MS = 50;
 /** A local disk doesn't, but on a busy machine the thread may have to wait for a processor. */
 const LOCAL_CANCEL_GRACE_MS = 2000;
 
+/** The answer to an operation that has succeeded at once. */
+export const GRANTED: Steps<Status> = done(Status.Ok);
+
 let lackedThreads = false;
 
 /** If so, libuv's pool may not start either, and libuv then aborts the process. */
@@ -39,9 +42,8 @@ export class NativeLock {
   perform(deadline: Deadline, what: Operation, mode: Mode, manner: number = 0): Steps<Status> {
     if (this.volume.hasLocalLinks) manner |= Manner.FollowsLinks;
     const status = this.performHere(what, mode, manner);
-    return status === Status.NeedsThread
-      ? this.performSlowly(deadline, what, mode, manner)
-      : done(status);
+    if (status === Status.NeedsThread) return this.performSlowly(deadline, what, mode, manner);
+    return status === Status.Ok ? GRANTED : done(status);
   }
 
   /** Frees the lock. If its file system hangs, a thread is left to finish that. Never fails. */

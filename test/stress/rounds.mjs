@@ -85,7 +85,7 @@ export function roundsFor({ grants, kills }) {
     'no-guard': control(
       { ...few, abuses: ['file'] },
       'overlap',
-      guard,
+      'native/lock/guard_claim.cc',
       claim,
       `${claim} return true;`,
     ),

@@ -15,6 +15,7 @@ import {
   now,
   Opening,
   quote,
+  SOON,
   Volume,
   type Steps,
 } from '../../system';
@@ -65,6 +66,8 @@ export class Bridge implements LegacyBridge, Place {
       let lock: PathLock | null | undefined;
       try {
         lock = yield* attempt.take();
+        if (lock && attempt.mustPause) yield SOON;
+        if (lock && !attempt.accept(lock)) continue;
       } catch (error) {
         if (deadline.signal?.aborted) yield* this.clearSideFile(attempt);
         if (codeOf(error) !== 'EACCES') throw error;
@@ -102,7 +105,8 @@ export class Bridge implements LegacyBridge, Place {
 
   private *takeAndForgo(attempt: Attempt): Steps<undefined> {
     const lock = yield* attempt.take();
-    if (lock) yield* this.kind.create(new Files(attempt.deadline, lock.volume), lock, this).forgo();
+    if (!lock || !attempt.accept(lock)) return;
+    yield* this.kind.create(new Files(attempt.deadline, lock.volume), lock, this).forgo();
   }
 
   /** Unlocks unless it gets the directory, so a waiter that is paused is in nobody's way. */
