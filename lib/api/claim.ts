@@ -52,7 +52,7 @@ export class Claim implements Grant, PendingGrant {
   *release(sync: boolean, hasFailed: boolean = false): Steps<void> {
     pendingGrants.delete(this);
     // The first goes last, so that another array that waits for it finds the rest free.
-    for (const hold of this.holds.splice(0).reverse()) yield* hold.release(sync, hasFailed);
+    for (let hold; (hold = this.holds.pop());) yield* hold.release(sync, hasFailed);
   }
 }
 

@@ -12,6 +12,8 @@ export class HeldLock<Released, Path extends LockTarget = LockPath> implements L
   readonly path: PathOf<Path>;
   readonly slot: number;
   declare readonly abandoned?: Holder;
+  /** Bound, so that it can be passed on as a callback. */
+  readonly release: () => Released;
   readonly #sync: boolean;
   #grant: Grant | undefined;
   #released: Promise<void> = RELEASED;
@@ -21,6 +23,12 @@ export class HeldLock<Released, Path extends LockTarget = LockPath> implements L
     this.slot = grant.slot;
     this.#grant = grant;
     this.#sync = sync;
+    // V8 puts a function that is assigned straight to a property in its old space, which is slow.
+    const release = (): Released => {
+      HeldLock.#end(this, sync, false);
+      return (sync ? undefined : this.#released) as Released;
+    };
+    this.release = release;
     for (const { record } of grant.holds)
       if (record?.abandoned) this.abandoned ??= record.abandoned;
   }
@@ -30,12 +38,6 @@ export class HeldLock<Released, Path extends LockTarget = LockPath> implements L
     HeldLock.#end(held, held.#sync, true);
     return held.release();
   }
-
-  // Bound, so that it can be passed on as a callback.
-  readonly release = (): Released => {
-    HeldLock.#end(this, this.#sync, false);
-    return (this.#sync ? undefined : this.#released) as Released;
-  };
 
   [Symbol.dispose](): void {
     HeldLock.#end(this, true, false);

@@ -1,5 +1,5 @@
 import { Queue, type Member } from '../lock';
-import type { Deadline, Steps } from '../system';
+import type { Cache, Deadline, Steps } from '../system';
 
 /** A call's place among tasks of this thread that go one at a time, in order of asking. */
 export class Place implements Member {
@@ -10,16 +10,13 @@ export class Place implements Member {
   constructor(
     private readonly queue: Queue,
     private readonly deadline: Deadline,
-    private readonly onIdle?: () => void,
   ) {
     queue.enter(this);
   }
 
-  /** In the line of this name, which `lines` keeps for as long as anybody is in it. */
-  static inLine(lines: Map<string, Queue>, name: string, deadline: Deadline): Place {
-    const queue = lines.get(name) ?? new Queue();
-    lines.set(name, queue);
-    return new Place(queue, deadline, () => lines.delete(name));
+  /** In the line of this name. */
+  static inLine(lines: Cache<Queue>, name: string, deadline: Deadline): Place {
+    return new Place(lines.get(name) ?? lines.remember(name, new Queue()), deadline);
   }
 
   get isFirst(): boolean {
@@ -47,6 +44,5 @@ export class Place implements Member {
   /** Call it once. */
   leave(): void {
     this.queue.leave(this);
-    if (this.queue.isIdle) this.onIdle?.();
   }
 }

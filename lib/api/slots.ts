@@ -17,6 +17,7 @@ import {
   type Queue,
 } from '../lock';
 import {
+  Cache,
   codeOf,
   Deadline,
   interleave,
@@ -32,7 +33,7 @@ import { Place } from './place';
 import { Race } from './race';
 import { followLinks } from './real-path';
 
-const lines = new Map<string, Queue>();
+const lines = new Cache<Queue>();
 /** The last call's files, which the tasks in a line share. */
 let recent: { key: string; files: string[] } | undefined;
 

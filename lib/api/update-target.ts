@@ -1,6 +1,6 @@
 import type { BigIntStats } from 'node:fs';
 import type { Queue } from '../lock';
-import { isWindows, now, type Steps } from '../system';
+import { Cache, isWindows, now, type Steps } from '../system';
 import { DataFile, refuseUnlessFile, updateError } from './data-file';
 import { checkFunction, toUpdateRequest, type UpdateRequest } from './options';
 import { Place } from './place';
@@ -10,7 +10,7 @@ import type { LockOptions } from './types';
 const ENDS_AS_FOLDER = isWindows ? /[\\/]$/ : /\/\.{0,2}$/;
 
 /** Calls on one path resolve it in turn, so that they reach its lock in the order of asking. */
-const resolving = new Map<string, Queue>();
+const resolving = new Cache<Queue>();
 
 /** The umask of whoever comes first must not shut the data file's other users out of its lock. */
 function lockModeFor(stats: BigIntStats | undefined, newMode: number = 0): number | undefined {

@@ -138,7 +138,8 @@ export class Attempt implements Member, OwnThreadWait {
 
   private takeAsFirst(time: number): Steps<PathLock | null> {
     const turn = overdueTurn((this.askedAt = time));
-    this.wasLooping = isLooping();
+    // One call's tries of many locks are no loop.
+    this.wasLooping = isLooping() && !this.isOneOfMany;
     const mayJoin = this.shared && this.state.readers;
     return turn || mayJoin ? this.joinOrAsk(turn) : this.askKernel();
   }

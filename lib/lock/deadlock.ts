@@ -6,7 +6,15 @@
 //
 // A wait for this thread also keeps nothing alive. So if the event loop empties, no wait can end,
 // whatever the stacks say, and one fails in place of a silent exit.
-import { afterTurn, LockError, setTimeout, threadWide, type Deadline, type Steps } from '../system';
+import {
+  afterTurn,
+  Few,
+  LockError,
+  setTimeout,
+  threadWide,
+  type Deadline,
+  type Steps,
+} from '../system';
 import type { Awaitable, Blocked } from './own-locks';
 
 const WATCH_EVERY_MS = 200;
@@ -28,7 +36,12 @@ export interface OwnThreadWait extends Blocked {
   readonly isOneOfMany?: boolean;
 }
 
-const bodies = threadWide('bodies', new Map<() => unknown, readonly BodyHold[]>());
+interface Body {
+  readonly awaitBody: () => unknown;
+  readonly holds: readonly BodyHold[];
+}
+
+const bodies = threadWide('bodies', new Few<Body>());
 const bodyNames = threadWide('bodyNames', { last: 0 });
 const waiters = new Set<Waiter>();
 /** Those who are next to be asked, the newest last. */
@@ -75,10 +88,11 @@ export function whileHolding<Result>(
     try {
       return await body;
     } finally {
-      bodies.delete(awaitBody);
+      bodies.delete(entry);
     }
   };
-  bodies.set(awaitBody, holds);
+  const entry = { awaitBody, holds };
+  bodies.add(entry);
   if (waiters.size > 0) watch();
   return awaitBody();
 }
@@ -125,7 +139,11 @@ class Waiter {
     return isCircle && withoutWayOut(awaited).has(this.wait);
   }
 
-  holdUp(locks: Awaitable[]): void {
+  leave(): void {
+    if (this.holdsUp.length > 0) this.holdUp([]);
+  }
+
+  private holdUp(locks: Awaitable[]): void {
     for (const lock of this.holdsUp) lock.bodyAwaits?.delete(this.wait);
     for (const lock of locks) (lock.bodyAwaits ??= new Set()).add(this.wait);
     this.holdsUp = locks;
@@ -134,12 +152,12 @@ class Waiter {
 
 function ask(asked: Waiter[]): void {
   holdsByBodyName = new Map();
-  for (const [awaitBody, holds] of bodies) {
+  bodies.forEach(({ awaitBody, holds }) => {
     if (!awaitBody.name.startsWith('holding_')) {
       Object.defineProperty(awaitBody, 'name', { value: `holding_${bodyNames.last++}` });
     }
     holdsByBodyName.set(awaitBody.name, holds);
-  }
+  });
   for (const waiter of asked) waiter.summon('answer');
 }
 
@@ -149,7 +167,7 @@ function watch(): void {
   isWatching = true;
   setTimeout(() => {
     isWatching = false;
-    if (bodies.size === 0) return;
+    if (bodies.isEmpty) return;
     if (unasked.size === 0) unasked = new Set(waiters);
     ask([...unasked].slice(-MOST_ASKED_AT_ONCE));
     if (waiters.size > 0) watch();
@@ -209,7 +227,7 @@ export function* awaitOwnThread(wait: OwnThreadWait, isOver: () => boolean): Ste
   } finally {
     waiters.delete(waiter);
     unasked.delete(waiter);
-    waiter.holdUp([]);
-    if (waiters.size === 0) holdsByBodyName.clear();
+    waiter.leave();
+    if (waiters.size === 0 && holdsByBodyName.size > 0) holdsByBodyName.clear();
   }
 }

@@ -35,26 +35,36 @@ const byKey = threadWide('locksByKey', new Map<number, Set<OwnLock>>());
 
 /** Call it whenever the lock may have opened another file, and while no operation runs on it. */
 export function enlist(lock: OwnLock): void {
-  if (lock.keys) delist(lock);
   unindexed.add(lock);
 }
 
 export function delist(lock: OwnLock): void {
-  if (!lock.keys) return void unindexed.delete(lock);
-  for (const key of lock.keys) {
+  unindexed.delete(lock);
+  if (lock.keys) dropKeys(lock, lock.keys);
+}
+
+function dropKeys(lock: OwnLock, keys: number[]): void {
+  for (const key of keys) {
     const locks = byKey.get(key);
     if (locks?.delete(lock) && locks.size === 0) byKey.delete(key);
   }
   lock.keys = undefined;
 }
 
+function index(lock: OwnLock): void {
+  delist(lock);
+  lock.keys = lock.readKeys();
+  for (const key of lock.keys) byKey.set(key, (byKey.get(key) ?? new Set()).add(lock));
+}
+
 /** The other locks on the same file or name that can't be held beside this one. */
 export function rivalsOf(lock: OwnLock): OwnLock[] {
-  unindexed.forEach((other) => {
-    unindexed.delete(other);
-    other.keys = other.readKeys();
-    for (const key of other.keys) byKey.set(key, (byKey.get(key) ?? new Set()).add(other));
-  });
-  const alike = (lock.keys ?? []).flatMap((key) => [...byKey.get(key)!]);
-  return alike.filter((other) => other !== lock && !(other.shared && lock.shared));
+  unindexed.forEach(index);
+  const rivals: OwnLock[] = [];
+  for (const key of lock.keys ?? []) {
+    for (const other of byKey.get(key)!) {
+      if (other !== lock && !(other.shared && lock.shared)) rivals.push(other);
+    }
+  }
+  return rivals;
 }

@@ -8,6 +8,7 @@ import {
   Operation,
   pendingGrants,
   refuseLocalOnlyMount,
+  SOON,
   Status,
   type Aim,
   type Deadline,
@@ -69,7 +70,7 @@ export class PathLock extends NativeLock implements OwnLock {
       return false;
     }
     this.isHeld = true;
-    if (!pendingGrants.isEmpty) for (const rival of rivalsOf(this)) rival.interrupt();
+    if (!pendingGrants.isEmpty) void this.interruptRivals();
     return true;
   }
 
@@ -110,11 +111,12 @@ export class PathLock extends NativeLock implements OwnLock {
     if (--this.users > 0) return DONE;
     const { state } = this;
     if (state.readers === this) state.readers = undefined;
-    delist(this);
     const isKept = isLooping() && keepOpen(this.id, this.isUnlinked ? undefined : this.aim);
-    if (!isKept) return this.close(sync);
-    this.end();
-    return DONE;
+    const closing = isKept ? DONE : this.close(sync);
+    // After the unlock, which a waiter may be waiting for, but before a thread gets the lock.
+    delist(this);
+    if (isKept) this.end();
+    return closing;
   }
 
   override abandon(): void {
@@ -122,6 +124,14 @@ export class PathLock extends NativeLock implements OwnLock {
     delist(this);
     super.abandon();
     this.end();
+  }
+
+  /** Those that sleep in the kernel are now behind their own thread, and must learn of it. */
+  private async interruptRivals(): Promise<void> {
+    // Finding them takes a third of a handoff, so the holder goes first, even from a race for slots.
+    await SOON;
+    await SOON;
+    if (this.isHeld && this.users > 0) for (const rival of rivalsOf(this)) rival.interrupt();
   }
 
   /** False if it was not pending. */

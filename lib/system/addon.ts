@@ -32,8 +32,8 @@ interface UpdateCalls {
 
 /** It checks no arguments. While an operation runs, only `result`, `cancel` and `abandon` may name its lock. */
 interface Addon extends DirectoryCalls, OpenFileCalls, ProcessCalls, UpdateCalls {
-  /** Who sleeps on each lock. Kept here, since a reload (jest) copies this code but not the addon. */
-  sleepers: Map<LockId, { wake(): void }>;
+  /** Who sleeps on each lock, by id. Kept here, since a reload (jest) copies this code but not the addon. */
+  sleepers: ({ wake(): void } | undefined)[];
   /** How many waits keep the process alive. */
   keepers: number;
 
@@ -72,9 +72,9 @@ let loaded: Addon | undefined;
 function load(): Addon {
   const calls = loadAddon() as Addon;
   if (calls.sleepers) return calls;
-  calls.sleepers = new Map();
+  calls.sleepers = [];
   calls.keepers = 0;
-  calls.listen((id) => calls.sleepers.get(id)?.wake());
+  calls.listen((id) => calls.sleepers[id]?.wake());
   return calls;
 }
 

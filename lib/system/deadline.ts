@@ -1,5 +1,6 @@
 import { keepAlive } from './addon';
 import { afterTurn, clearTimeout, now, setTimeout } from './clock';
+import { Few } from './few';
 import type { Pause } from './steps';
 
 /** How long a file system may take over one answer, however short the timeout. */
@@ -7,12 +8,13 @@ const ANSWER_MS = 5000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 // One listener for each signal: adding many to one takes quadratic time, and draws a warning.
-const listeners = new WeakMap<AbortSignal, { sleepers: Set<Deadline>; wakeAll: () => void }>();
+const listeners = new WeakMap<AbortSignal, { sleepers: Few<Deadline>; wakeAll: () => void }>();
 
 function wakeOnAbort(signal: AbortSignal, sleeper: Deadline): void {
   const known = listeners.get(signal);
-  if (known) return void known.sleepers.add(sleeper);
-  const sleepers = new Set([sleeper]);
+  if (known) return known.sleepers.add(sleeper);
+  const sleepers = new Few<Deadline>();
+  sleepers.add(sleeper);
   const wakeAll = (): void => sleepers.forEach((each) => each.wake());
   listeners.set(signal, { sleepers, wakeAll });
   // From Node 20.5. Unlike a plain listener, it runs even if another stops the event.
@@ -24,7 +26,7 @@ function wakeOnAbort(signal: AbortSignal, sleeper: Deadline): void {
 // Node keeps a signal from AbortSignal.any() or timeout() alive while it has a listener.
 function stopListening(signal: AbortSignal, sleeper: Deadline): void {
   const known = listeners.get(signal);
-  if (!known?.sleepers.delete(sleeper) || known.sleepers.size > 0) return;
+  if (!known?.sleepers.delete(sleeper) || !known.sleepers.isEmpty) return;
   listeners.delete(signal);
   signal.removeEventListener('abort', known.wakeAll);
 }

@@ -1,26 +1,48 @@
-/** A set that seldom has more than one member. V8's own makes a new table after every few deletions. */
+const MOST_LISTED = 8;
+
+/**
+ * A set that is seldom large, and keeps no order. V8's own makes a new table when it empties, and
+ * after every few additions, which costs a handoff microseconds each time.
+ */
 export class Few<Member> {
-  private one: Member | undefined = undefined;
-  private readonly others: Set<Member> = new Set();
+  private readonly listed: (Member | undefined)[] = Array.from({ length: MOST_LISTED });
+  private count: number = 0;
+  private others: Set<Member> | undefined = undefined;
 
   get isEmpty(): boolean {
-    return this.one === undefined && this.others.size === 0;
+    return this.count === 0 && !this.others;
   }
 
   add(member: Member): void {
-    if (this.isEmpty) this.one = member;
-    else if (this.one !== member) this.others.add(member);
+    if (this.indexOf(member) >= 0) return;
+    if (this.count < MOST_LISTED && !this.others) this.listed[this.count++] = member;
+    else (this.others ??= new Set()).add(member);
   }
 
   delete(member: Member): boolean {
-    if (this.one !== member) return this.others.size > 0 && this.others.delete(member);
-    this.one = undefined;
+    const { listed, others } = this;
+    const index = this.indexOf(member);
+    if (index >= 0) {
+      listed[index] = listed[--this.count];
+      listed[this.count] = undefined;
+      return true;
+    }
+    if (!others?.delete(member)) return false;
+    if (others.size === 0) this.others = undefined;
     return true;
   }
 
   /** `visit` may delete members. */
   forEach(visit: (member: Member) => void): void {
-    if (this.one !== undefined) visit(this.one);
-    for (const member of this.others) visit(member);
+    for (const member of this.listed.slice(0, this.count)) {
+      if (this.indexOf(member!) >= 0) visit(member!);
+    }
+    this.others?.forEach((member) => visit(member));
+  }
+
+  private indexOf(member: Member): number {
+    let index = this.count - 1;
+    while (index >= 0 && this.listed[index] !== member) index--;
+    return index;
   }
 }

@@ -122,8 +122,12 @@ export class NativeLock {
   /** Calls back once an operation that was given up on has answered after all. Keeps nothing alive. */
   onLateAnswer(callback: () => void): void {
     const { sleepers } = addon();
-    const wake = (): unknown => !this.isRunning && sleepers.delete(this.id) && callback();
-    sleepers.set(this.id, { wake });
+    const wake = (): void => {
+      if (this.isRunning) return;
+      sleepers[this.id] = undefined;
+      callback();
+    };
+    sleepers[this.id] = { wake };
   }
 
   private get cancelGrace(): number {
@@ -181,7 +185,7 @@ export class NativeLock {
     const { signal } = deadline;
     const calls = addon();
     if (this.volume.isLocal === undefined) this.settle(FIRST_ANSWER_MS);
-    calls.sleepers.set(id, deadline);
+    calls.sleepers[id] = deadline;
     keepAlive(1);
     let status = calls.result(id);
     // Sleeps once even if the time is over, so that a wait that has only just begun can end by itself.
@@ -197,7 +201,7 @@ export class NativeLock {
         yield deadline.sleep(limit);
     }
     keepAlive(-1);
-    calls.sleepers.delete(id);
+    calls.sleepers[id] = undefined;
     return status;
   }
 }

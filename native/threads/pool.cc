@@ -15,12 +15,14 @@ namespace {
 constexpr size_t kMostThreads = 8192;  // lib/system/errors.ts names this limit.
 constexpr os::Microseconds kIdleLife = 1'000'000;
 constexpr os::Microseconds kResendEvery = 5000;
+// Cancels come in runs, and a thread for each would cost more than the cancel.
+constexpr int kIdleResends = 10;
 
 // Guarded by the mutex, like every PoolThread. Never destroyed: threads run on during exit.
 struct Pool {
   std::vector<PoolThread*> all;
   std::vector<PoolThread*> idle;
-  bool resending = false;
+  int resendsLeft = 0;  // 0 while no thread resends.
 }* pool = nullptr;
 
 void remove(std::vector<PoolThread*>& threads, PoolThread* thread) {
@@ -70,13 +72,12 @@ void* resendInterrupts(void*) {
   for (;;) {
     os::sleep(kResendEvery);
     os::Exclusive exclusive;
-    pool->resending = false;
     for (PoolThread* thread : pool->all) {
       if (!thread->job || !thread->job->isCancelled()) continue;
       if (thread->handle) os::interrupt(thread->handle);
-      pool->resending = true;
+      pool->resendsLeft = kIdleResends;
     }
-    if (!pool->resending) return nullptr;
+    if (--pool->resendsLeft == 0) return nullptr;
   }
 }
 
@@ -105,7 +106,8 @@ Status startJob(const os::Exclusive&, Job* job) {
 void interruptJob(const os::Exclusive&, Job* job) {
   if (!job->thread) return;
   if (job->thread->handle) os::interrupt(job->thread->handle);
-  if (!pool->resending) pool->resending = os::startThread(resendInterrupts, nullptr) == kOk;
+  bool isResending = pool->resendsLeft > 0 || os::startThread(resendInterrupts, nullptr) == kOk;
+  if (isResending) pool->resendsLeft = kIdleResends;
 }
 
 }  // namespace kernlock
