@@ -41,6 +41,7 @@ enum Manner : unsigned {
   kGivesWayBlindly = 8,  // So does one that leaves no mark, such as flock(1).
   kStandsBack = 16,      // A reader finds the lock busy while a writer waits for it.
   kForHeirs = 32,        // A range must outlive this process, which neither reads nor writes in it.
+  kInStreak = 64,        // Its thread has only just had the lock, so a wait is in no hurry.
 };
 
 // How a path lock opens its file.

@@ -36,11 +36,15 @@ inline Napi::Value number(const Call& call, int value) {
 
 // In a Worker that is being terminated any N-API call may fail, so this tolerates that.
 inline Text text(Napi::Value value) {
+  char start[512];
+  start[0] = '\0';
   size_t length = 0;
-  napi_get_value_string_utf16(value.Env(), value, nullptr, 0, &length);
-  Text bytes(length * 3 + 1);
+  napi_get_value_string_utf8(value.Env(), value, start, sizeof start, &length);
+  // It stops before a character that doesn't fit, which may have four bytes.
+  if (length + 4 < sizeof start) return Text(start, start + length + 1);
+  napi_get_value_string_utf8(value.Env(), value, nullptr, 0, &length);
+  Text bytes(length + 1);
   napi_get_value_string_utf8(value.Env(), value, bytes.data(), bytes.size(), &length);
-  bytes.resize(length + 1);
   return bytes;
 }
 

@@ -113,6 +113,10 @@ export class Attempt implements Member, OwnThreadWait {
     return true;
   }
 
+  get mannerOfWait(): number {
+    return this.state.streak.mannerOfWait;
+  }
+
   /** Others have had the lock during a wait. */
   restartStreak(): void {
     this.state.streak.restart((this.askedAt = now()));

@@ -20,6 +20,7 @@ export class HoldStreak {
   private releasedAt: number = -Infinity;
   private sliceMs: number = SLICE_MS;
   private followsBriefHold: boolean = false;
+  private followsGap: boolean = true;
   private briefHolds: number = 0;
 
   restart(time: number): void {
@@ -37,10 +38,16 @@ export class HoldStreak {
     if (isBrief) this.briefHolds++;
   }
 
+  /** Loops that each cut in at the first chance would spend their time on handoffs. */
+  get mannerOfWait(): number {
+    return this.followsGap ? 0 : Manner.InStreak;
+  }
+
   mannerOfNextTry(time: number): number {
     this.followsBriefHold = time - this.askedAt < BRIEF_HOLD_MS;
     this.askedAt = time;
-    if (time - this.releasedAt > GAP_MS) this.restart(time);
+    this.followsGap = time - this.releasedAt > GAP_MS;
+    if (this.followsGap) this.restart(time);
     if (time - this.offeredAt < this.sliceMs) return 0;
     this.offeredAt = time;
     if (time - this.pausedAt <= BLIND_EVERY_SLICES * this.sliceMs) return Manner.GivesWay;

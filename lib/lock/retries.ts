@@ -112,7 +112,7 @@ export class Retries {
     // A rival of this thread may have got the lock during that.
     const own = holder ?? rivalsOf(lock).find(({ isHeld }) => isHeld);
     if (own) yield* this.waitBehind(own);
-    return this.ask(own ? Operation.Try : Operation.Wait);
+    return own ? this.ask(Operation.Try) : this.ask(Operation.Wait, deadline, attempt.mannerOfWait);
   }
 
   private *waitBehind(holder: OwnLock): Steps<void> {

@@ -39,6 +39,7 @@ export const enum Manner {
   GivesWayBlindly = 8,
   StandsBack = 16,
   ForHeirs = 32,
+  InStreak = 64,
 }
 
 export const enum Opening {

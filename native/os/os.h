@@ -143,6 +143,8 @@ using Thread = uintptr_t;
 
 // Starts a detached thread with a small stack. The addon stays loaded from then on.
 Status startThread(void* (*body)(void*), void* argument);
+// Whether this thread should run as soon as it is woken, even ahead of the one that woke it.
+void setPrompt(bool isPrompt);
 // A thread opens itself to be interrupted, and closes itself before it ends. 0 if it can't be.
 Thread openThisThread();
 void closeThread(Thread thread);

@@ -47,7 +47,8 @@ void* serve(void* argument) {
     self->handle = os::openThisThread();
     job = self->job;
   }
-  while (job) {
+  for (bool isPrompt = false; job;) {
+    if (job->isUrgent() != isPrompt) os::setPrompt(isPrompt = !isPrompt);
     job->run(self->handle != 0);
     {
       os::Exclusive exclusive;

@@ -16,6 +16,8 @@ class Job {
   // Next, under the mutex. False if the job has no owner any more: the thread then deletes it.
   virtual bool deliver(const os::Exclusive&) = 0;
   virtual bool isCancelled() const = 0;
+  // Whether its thread should run as soon as it is woken.
+  virtual bool isUrgent() const = 0;
 
   PoolThread* thread = nullptr;  // While it runs. Guarded by the mutex.
 };

@@ -39,6 +39,7 @@ class Runner final : public Job, private Receiver {
   void run(bool canBeInterrupted) override;
   bool deliver(const os::Exclusive&) override;
   bool isCancelled() const override { return lock_->cancelled; }
+  bool isUrgent() const override { return request_.waits() && !(request_.manner & kInStreak); }
 
   Status poll();
 

@@ -5,6 +5,7 @@
 #include <ctime>
 
 #ifdef __linux__
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "linux_calls.h"
@@ -111,6 +112,22 @@ Status startThread(void* (*body)(void*), void* argument) {
 
 #ifdef __linux__
 
+// From Linux 6.12, a thread with a short slice runs as soon as it is woken. Without one, a waiter
+// can be queued behind the very process that has just unlocked.
+void setPrompt(bool isPrompt) {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice, priority;
+    uint64_t sliceNanoseconds, unused[2];
+  } scheduling = {};
+  // A filter such as systemd's ~@resources would kill the process for asking.
+  if (prctl(PR_GET_SECCOMP) != 0) return;
+  if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) != 0) return;
+  scheduling.sliceNanoseconds = isPrompt ? 100'000 : 0;
+  if (scheduling.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &scheduling, 0);
+}
+
 // Real-time signals queue, against a limit for the whole user. A timer has its one signal set aside
 // when it is made, so sending it can neither fail nor pile up. glibc's own calls need librt.
 Thread openThisThread() {
@@ -131,6 +148,8 @@ void interrupt(Thread thread) {
 }
 
 #else
+
+void setPrompt(bool) {}
 
 // pthread_t is a number on some systems and a pointer on others, hence the plain casts.
 Thread openThisThread() { return (Thread)pthread_self(); }

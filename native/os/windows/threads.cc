@@ -79,6 +79,9 @@ Status startThread(void* (*body)(void*), void* argument) {
   return kOk;
 }
 
+// Windows boosts a thread that it wakes.
+void setPrompt(bool) {}
+
 Thread openThisThread() {
   return reinterpret_cast<Thread>(OpenThread(THREAD_SET_CONTEXT, FALSE, GetCurrentThreadId()));
 }
