@@ -1,17 +1,17 @@
 // The kernel drops a lock at exit, but old code would go on seeing its directory.
-import { runSync, type Steps } from '../system';
+import { Few, runSync, type Steps } from '../system';
 
-const unreleased = new Set<{ release(sync: boolean): Steps<void> }>();
+const unreleased = new Few<{ release(sync: boolean): Steps<void> }>();
 let watcher: 'none' | 'exit' | 'signals' = 'none';
 
 function releaseAll(): void {
-  for (const held of unreleased) {
+  unreleased.forEach((held) => {
     try {
       runSync(held.release(true));
     } catch {
       // A custom fs may have no sync calls.
     }
-  }
+  });
 }
 
 /** The program's own exit listeners may still be working under the lock, so they go first. */

@@ -16,12 +16,16 @@ function textOf(path: unknown): string {
   return path instanceof URL ? fileURLToPath(path) : String(path);
 }
 
+/** As in the original, an explicit `undefined` turns this off. */
+function followsLinks(options: LockOptions): boolean {
+  return !('realpath' in options) || Boolean(options.realpath);
+}
+
 export function* canonical(file: string, options: LockOptions, sync: boolean): Steps<string> {
   if (sync && asksForRetries(options.retries)) {
     throw failure('ESYNC', 'Cannot use retries with the sync api');
   }
-  // As in the original, an explicit `undefined` turns this off.
-  if ('realpath' in options && !options.realpath) return resolve(file);
+  if (!followsLinks(options)) return resolve(file);
   const custom = CustomFs.of(options.fs, sync);
   if (custom?.has('realpath')) return yield* custom.files.call('realpath', file);
   const resolved = resolve(textOf(file));
@@ -62,7 +66,7 @@ export function* locate(given: string, options: CheckOptions, sync: boolean): St
   const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
   const custom = CustomFs.of(options.fs, sync);
   const isApart = custom !== undefined && !(yield* custom.reachesDisk(directory));
-  const spelled = resolve(textOf(given));
+  const spelled = followsLinks(options) ? resolve(textOf(given)) : file;
   const asSpelled = spelled === file ? directory : directoryFor(spelled, spelled, options);
   return { file, directory, asSpelled, stale, custom, isApart };
 }

@@ -2,6 +2,7 @@
 import {
   codeOf,
   Deadline,
+  Few,
   Files,
   letLoopTurn,
   NO_ADDON,
@@ -37,7 +38,7 @@ export interface Entry {
 
 /** The latest entry for each file. One file has several if `lockfilePath` or `fs` differ. */
 const entries = new Map<string, Entry>();
-const unreleased = new Set<Entry>();
+const unreleased = new Few<Entry>();
 let isTicking = false;
 
 /** On disk a wait for a holder is one sleep in the kernel. Only other failures use the pauses. */
@@ -112,10 +113,10 @@ async function checkOn(entry: Entry, place: Place, options: LockOptions): Promis
 
 // One timer for all entries: making one for each would cost more than most holds.
 function keepTicking(): void {
-  isTicking = unreleased.size > 0;
+  isTicking = !unreleased.isEmpty;
   if (isTicking) setTimeout(keepTicking, WATCH_TICK_MS).unref();
   const time = now();
-  for (const entry of unreleased) if (time >= entry.checkAt) entry.check();
+  unreleased.forEach((entry) => time >= entry.checkAt && entry.check());
 }
 
 export function* lock(given: string, options: LockOptions, sync: boolean): Steps<Entry> {

@@ -19,11 +19,19 @@ function listed(given: number[]): Schedule {
   };
 }
 
+/** Most callers pass one count at every call. */
+let counted: { count: number; schedule: Schedule } | undefined;
+
 export function scheduleOf(given: LockOptions['retries']): Schedule {
   if (!given) return NO_RETRIES;
+  if (typeof given === 'number') {
+    if (counted?.count !== given)
+      counted = { count: given, schedule: scheduleOf({ retries: given }) };
+    return counted.schedule;
+  }
   if (Array.isArray(given)) return listed(given);
   // As in the `retry` package, what is no object has the defaults, and `undefined` is no retries.
-  const options = typeof given === 'number' ? { retries: given } : (Object(given) as RetryOptions);
+  const options = Object(given) as RetryOptions;
   const retries = 'retries' in options ? Math.ceil(options.retries ?? 0) || 0 : 10;
   const { factor = 2, minTimeout = 1000, maxTimeout = Infinity } = options;
   if (minTimeout > maxTimeout) throw new Error('minTimeout is greater than maxTimeout');
