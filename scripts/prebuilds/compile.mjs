@@ -17,7 +17,7 @@ const commonFlags = words(`
 `);
 
 // Every lock's system calls pass through these. A system call makes the processor mispredict each
-// return after it, so inlining them saves a twentieth of a lock's time.
+// return after it, so inlining them saves a twentieth of a lock's time on Linux.
 const FAST_SOURCES = words(`
   native/lock/guard_claim.cc native/os/posix/files.cc native/os/posix/locks.cc
 `);
@@ -129,7 +129,7 @@ export async function compile(target, scratch) {
   ];
   const inputs = [...sources];
   for (const [index, source] of sources.entries()) {
-    if (!FAST_SOURCES.includes(source)) continue;
+    if (target.platform !== 'linux' || !FAST_SOURCES.includes(source)) continue;
     inputs[index] = join(scratch, `${index}.o`);
     const unlinked = ['-O2', '-Qunused-arguments', '-c', source, '-o', inputs[index]];
     await llvm('clang++', [...compiling, ...flags, ...unlinked]);
