@@ -1,21 +1,28 @@
 import { record } from '../holders';
 import { refuseIfStopped, type Grant, type Hold, type LockSpec } from '../lock';
-import { pendingGrants, runSync, type Deadline, type PendingGrant, type Steps } from '../system';
+import {
+  DONE,
+  pendingGrants,
+  runSync,
+  type Deadline,
+  type PendingGrant,
+  type Steps,
+} from '../system';
 
 /** What is taken on the way to a grant has no record yet: that would clear a dead holder's. */
 export function asPart(spec: LockSpec): LockSpec {
   return { ...spec, label: undefined, stopFile: undefined, onWait: undefined };
 }
 
-export function* checkMayStart({ stopFile }: LockSpec, deadline: Deadline): Steps<void> {
+export function checkMayStart({ stopFile }: LockSpec, deadline: Deadline): Steps<void> {
   deadline.signal?.throwIfAborted();
-  if (stopFile !== undefined) yield* refuseIfStopped(deadline, stopFile);
+  return stopFile === undefined ? DONE : refuseIfStopped(deadline, stopFile);
 }
 
 /** The holds that a call has gathered so far, and in the end its grant. */
 export class Claim implements Grant, PendingGrant {
   readonly holds: Hold[] = [];
-  slot: number = 0;
+  readonly slot: number = 0;
   /** Set if a sync call has blocked the thread. The claim is then of no more use. */
   wasGivenBack: boolean = false;
 
@@ -38,12 +45,14 @@ export class Claim implements Grant, PendingGrant {
   *confirm(): Steps<boolean> {
     const { spec, deadline } = this;
     yield* checkMayStart(spec, deadline);
+    deadline.signal?.throwIfAborted();
     if (this.wasGivenBack) return false;
     pendingGrants.delete(this);
     const { label, shared } = spec;
-    for (const hold of label === undefined ? [] : this.holds) {
+    if (label === undefined) return true;
+    for (const hold of this.holds) {
       deadline.signal?.throwIfAborted();
-      hold.record = yield* record(deadline, hold.lock, hold.spec.file, label!, shared);
+      hold.record = yield* record(deadline, hold.lock, hold.spec.file, label, shared);
     }
     deadline.signal?.throwIfAborted();
     return true;

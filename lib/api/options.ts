@@ -11,6 +11,8 @@ const LONGEST_LABEL = 1024;
 const MOST_PATHS = 1024;
 const MOST_SLOTS = 1024;
 
+const NO_OPTIONS: WaitOptions = {};
+
 export const WAIT_OPTIONS: string[] = ['timeout', 'signal'];
 const FILE_OPTIONS = [
   ...WAIT_OPTIONS,
@@ -79,7 +81,8 @@ function knownOptions<Options>(name: string, value: unknown, known: string[]): O
 }
 
 export function waitOptions<Options extends WaitOptions>(value: unknown, known: string[]): Options {
-  if (value === undefined || typeof value === 'number') return { timeout: value } as Options;
+  if (value === undefined) return NO_OPTIONS as Options;
+  if (typeof value === 'number') return { timeout: value } as Options;
   if (typeof value !== 'object' || value === null || 'aborted' in value) {
     throw wrong('timeout', 'a number of milliseconds, or an object of options', value);
   }

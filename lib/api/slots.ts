@@ -137,7 +137,7 @@ class SlotSearch implements OwnThreadWait {
         const hold = yield* acquire(this.specOf(file), new Deadline(name, sync, 0, signal), true);
         if (!hold) continue;
         claim.add(hold);
-        claim.slot = slot;
+        hold.slot = slot;
         return true;
       } catch (error) {
         if (codeOf(error) !== 'EDEADLK') throw error;
@@ -160,7 +160,7 @@ class SlotSearch implements OwnThreadWait {
         if (race.aborted) return yield* hold.release(deadline.sync, true);
         hasWinner = true;
         claim.add(hold);
-        claim.slot = slot;
+        hold.slot = slot;
       } catch (error) {
         // A slot that can never free, such as our own wrapper's, leaves the others to wait for.
         if (race.aborted || (codeOf(error) === 'EDEADLK' && --hopeful > 0)) return;
@@ -198,7 +198,7 @@ export function* takeSlot(request: Request, count: number, orNull: boolean): Ste
   const { spec, deadline } = request;
   const search = new SlotSearch(request, count);
   const grant = yield* claimWith(spec, deadline, (claim) => search.gather(claim));
-  if (grant) return grant;
+  if (grant) return grant.holds[0]!;
   if (!orNull) throw lockedError(deadline, yield* search.holders(), false);
   yield* letLoopTurn(deadline.sync);
   return null;

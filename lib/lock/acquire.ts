@@ -19,8 +19,7 @@ export interface Grant {
 
 /** One path's lock, with its record and its directory. */
 export class Hold implements Grant {
-  readonly holds: readonly Hold[] = [this];
-  readonly slot: number = 0;
+  slot: number = 0;
   record: HolderRecord | undefined = undefined;
   isReleased: boolean = false;
 
@@ -29,6 +28,10 @@ export class Hold implements Grant {
     readonly lock: PathLock,
     readonly directory: HeldDirectory | undefined,
   ) {}
+
+  get holds(): readonly Hold[] {
+    return [this];
+  }
 
   get spec(): LockSpec {
     return this.attempt.spec;
