@@ -8,7 +8,7 @@ const SLICE_OF_BRIEF_HOLDS_MS = 2;
 const SLICE_MS = 0.5;
 /** Giving way to waiters that can't be seen costs a pause, whether or not there are any. */
 const BLIND_EVERY_SLICES = 16;
-/** Reading the clock is a twentieth of such a hold, so past this many their ends are not timed. */
+/** Reading the clock is a twentieth of such a hold. Past this many, the next is taken to be brief. */
 const TIMED_BRIEF_HOLDS = 256;
 
 /** This thread's holds of one path, one right after another. It says when others get their turn. */
@@ -16,7 +16,6 @@ export class HoldStreak {
   private pausedAt: number = -Infinity;
   private offeredAt: number = -Infinity;
   private askedAt: number = -Infinity;
-  /** Infinity if it was not timed. The streak then goes on, however late the next hold comes. */
   private releasedAt: number = -Infinity;
   private sliceMs: number = SLICE_MS;
   private followsBriefHold: boolean = false;
@@ -29,11 +28,9 @@ export class HoldStreak {
   }
 
   noteRelease(grantedAt: number): void {
-    if (this.followsBriefHold && this.briefHolds >= TIMED_BRIEF_HOLDS) {
-      this.releasedAt = Infinity;
-      return;
-    }
-    const isBrief = (this.releasedAt = now()) - grantedAt < BRIEF_HOLD_MS;
+    const isTimed = !this.followsBriefHold || this.briefHolds < TIMED_BRIEF_HOLDS;
+    this.releasedAt = isTimed ? now() : grantedAt;
+    const isBrief = this.releasedAt - grantedAt < BRIEF_HOLD_MS;
     this.sliceMs = isBrief ? SLICE_OF_BRIEF_HOLDS_MS : SLICE_MS;
     if (isBrief) this.briefHolds++;
   }

@@ -1,4 +1,3 @@
-import { constants } from 'node:os';
 import { Status } from './codes';
 
 /** Who has a lock, or had it, as far as each part is known. */
@@ -110,6 +109,7 @@ export function systemError(code: string, path: string): LockError {
 
 /** The name of a negated errno. Node's own table lacks ENOLCK. */
 export function errnoName(status: Status): string {
+  const { constants } = require('node:os') as typeof import('node:os');
   const entry = Object.entries(constants.errno).find(([, errno]) => errno + status === 0);
   return entry?.[0] ?? `ERRNO${status}`;
 }

@@ -1,11 +1,14 @@
 // The tasks and timers of one process all get a turn.
 import assert from 'node:assert/strict';
+import { readdirSync } from 'node:fs';
 import { test } from 'node:test';
-import { lock, tryLock, withLock } from 'kernlock';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { lock, tryLock, withLock, withLockSync } from 'kernlock';
 import { outcome } from '../support/actors.mjs';
 import { times } from '../support/callbacks.mjs';
 import { lockPath } from '../support/files.mjs';
 import { holder, pendingLock } from '../support/locks.mjs';
+import { unlessProc } from '../support/skips.mjs';
 
 const inOrder = times(200, (index) => index);
 
@@ -71,6 +74,21 @@ test('a refused try holds up nobody behind it, even late in a busy turn', async 
   assert.deepEqual([writer, reader?.path], [null, path]);
   for (const held of [...readers, reader]) await held.release();
 });
+
+test(
+  'a loop whose last call had to let the event loop turn leaves nothing open',
+  { skip: unlessProc },
+  async (t) => {
+    const path = lockPath(t);
+    const openAfterTurn = () => nextTurn().then(() => readdirSync('/proc/self/fd').length);
+    await withLock(path, () => {});
+    const before = await openAfterTurn();
+    for (let round = 0; round < 20; round++) withLockSync(path, () => {});
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+    await withLock(path, () => {});
+    assert.equal(await openAfterTurn(), before);
+  },
+);
 
 for (const [loop, step] of Object.entries({
   'one path': 'await withLock(path, () => {})',
