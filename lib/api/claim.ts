@@ -4,6 +4,8 @@ import {
   DONE,
   pendingGrants,
   runSync,
+  stopListening,
+  wakeOnAbort,
   type Deadline,
   type PendingGrant,
   type Steps,
@@ -23,7 +25,7 @@ export function checkMayStart({ stopFile }: LockSpec, deadline: Deadline): Steps
 export class Claim implements Grant, PendingGrant {
   readonly holds: Hold[] = [];
   readonly slot: number = 0;
-  /** Set if a sync call has blocked the thread. The claim is then of no more use. */
+  /** Set if a sync call has blocked the thread, or on an abort. The claim is then of no more use. */
   wasGivenBack: boolean = false;
 
   constructor(
@@ -33,7 +35,15 @@ export class Claim implements Grant, PendingGrant {
 
   add(hold: Hold): void {
     this.holds.push(hold);
-    if (!this.deadline.sync) pendingGrants.add(this);
+    const { sync, signal } = this.deadline;
+    if (sync) return;
+    pendingGrants.add(this);
+    if (signal) wakeOnAbort(signal, this);
+  }
+
+  /** On an abort, so that the aborter's next line finds the locks free. */
+  wake(): void {
+    if (this.holds.every(({ lock }) => lock.volume.isLocal)) this.giveBack();
   }
 
   giveBack(): void {
@@ -47,7 +57,7 @@ export class Claim implements Grant, PendingGrant {
     yield* checkMayStart(spec, deadline);
     deadline.signal?.throwIfAborted();
     if (this.wasGivenBack) return false;
-    pendingGrants.delete(this);
+    this.stopPending();
     const { label, shared } = spec;
     if (label === undefined) return true;
     for (const hold of this.holds) {
@@ -59,9 +69,15 @@ export class Claim implements Grant, PendingGrant {
   }
 
   *release(sync: boolean, hasFailed: boolean = false): Steps<void> {
-    pendingGrants.delete(this);
+    this.stopPending();
     // The first goes last, so that another array that waits for it finds the rest free.
     for (let hold; (hold = this.holds.pop());) yield* hold.release(sync, hasFailed);
+  }
+
+  private stopPending(): void {
+    const { signal } = this.deadline;
+    pendingGrants.delete(this);
+    if (signal) stopListening(signal, this);
   }
 }
 

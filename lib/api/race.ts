@@ -5,11 +5,18 @@ import { forsake } from '../lock';
  * the losers before the winner could go on, which takes several times as long as the handoff.
  */
 export class Race extends EventTarget {
-  aborted: boolean = false;
   readonly reason: null = null;
+  private isOver: boolean = false;
 
-  constructor(private readonly files: readonly string[]) {
+  constructor(
+    private readonly files: readonly string[],
+    private readonly callersSignal: AbortSignal | undefined,
+  ) {
     super();
+  }
+
+  get aborted(): boolean {
+    return this.isOver || this.callersSignal?.aborted === true;
   }
 
   get signal(): AbortSignal {
@@ -22,8 +29,8 @@ export class Race extends EventTarget {
 
   /** From now on no loser can keep a lock. They are woken once the tasks that are ready have run. */
   end(): void {
-    if (this.aborted) return;
-    this.aborted = true;
+    if (this.isOver) return;
+    this.isOver = true;
     for (const file of this.files) forsake(file, this.signal);
     void Promise.resolve().then(() => this.dispatchEvent(new Event('abort')));
   }

@@ -148,7 +148,7 @@ class SlotSearch implements OwnThreadWait {
 
   private *awaitAny(claim: Claim): Steps<boolean> {
     const { deadline, files } = this;
-    const race = new Race(files);
+    const race = new Race(files, deadline.signal);
     let hasWinner = false;
     let hopeful = files.length;
     let failure: { error: unknown } | undefined;

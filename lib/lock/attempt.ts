@@ -8,6 +8,7 @@ import {
   now,
   Operation,
   overdueTurn,
+  SOON,
   Status,
   stayInLoop,
   systemError,
@@ -42,6 +43,7 @@ export class Attempt implements Member, OwnThreadWait {
   private lock: PathLock | undefined = undefined;
   private hasMetHolder: boolean = false;
   private askedAt: number;
+  private hasPaused: boolean = false;
   private wasLooping: boolean = false;
 
   constructor(
@@ -100,7 +102,7 @@ export class Attempt implements Member, OwnThreadWait {
 
   /** Whether to pause before accept(), so that an async call's `fn` doesn't start inside the call. */
   get mustPause(): boolean {
-    return !this.deadline.sync && !this.deadline.hasSlept;
+    return !this.deadline.sync && !this.deadline.hasSlept && !this.hasPaused;
   }
 
   /** False if the grant has been given back meanwhile, and must be taken again. */
@@ -149,7 +151,11 @@ export class Attempt implements Member, OwnThreadWait {
   }
 
   private *joinOrAsk(overdue: Pause | undefined): Steps<PathLock | null> {
-    if (overdue && !this.deadline.sync) yield overdue;
+    // Before it joins, since one reader's share of a lock can't be given back.
+    if (this.mustPause || (overdue && !this.deadline.sync)) yield overdue ?? SOON;
+    this.hasPaused = true;
+    // An aborted call may have been withdrawn from the queue meanwhile.
+    this.deadline.signal?.throwIfAborted();
     const { readers } = this.state;
     if (this.shared && readers && (yield* this.joins(readers))) return (this.lock = readers);
     return yield* this.askKernel();

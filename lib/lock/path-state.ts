@@ -44,7 +44,9 @@ export function stateOf(path: string, name: string): PathState {
 
 /** Whether a task of this thread holds or awaits the path, by this spelling. */
 export function isWantedHere(path: string): boolean {
-  return states.get(path)?.isIdle === false;
+  const queue = states.get(path)?.queue;
+  queue?.dropAborted();
+  return queue?.isIdle === false;
 }
 
 /** This thread's holds of the path, and those of other spellings that it has been found behind. */

@@ -35,8 +35,13 @@ export class Queue {
     return member === this.first && (this.holders === 0 || (member.shared && this.holdersShare));
   }
 
-  enter(member: Member): void {
+  /** Gets rid of aborted calls at the front that have yet to notice. */
+  dropAborted(): void {
     while (this.first?.withdraw());
+  }
+
+  enter(member: Member): void {
+    this.dropAborted();
     member.previous = this.last;
     if (this.last) this.last.next = member;
     else this.first = member;

@@ -7,13 +7,17 @@ import type { Pause } from './steps';
 const ANSWER_MS = 5000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-// One listener for each signal: adding many to one takes quadratic time, and draws a warning.
-const listeners = new WeakMap<AbortSignal, { sleepers: Few<Deadline>; wakeAll: () => void }>();
+interface Sleeper {
+  wake(): void;
+}
 
-function wakeOnAbort(signal: AbortSignal, sleeper: Deadline): void {
+// One listener for each signal: adding many to one takes quadratic time, and draws a warning.
+const listeners = new WeakMap<AbortSignal, { sleepers: Few<Sleeper>; wakeAll: () => void }>();
+
+export function wakeOnAbort(signal: AbortSignal, sleeper: Sleeper): void {
   const known = listeners.get(signal);
   if (known) return known.sleepers.add(sleeper);
-  const sleepers = new Few<Deadline>();
+  const sleepers = new Few<Sleeper>();
   sleepers.add(sleeper);
   const wakeAll = (): void => sleepers.forEach((each) => each.wake());
   listeners.set(signal, { sleepers, wakeAll });
@@ -24,7 +28,7 @@ function wakeOnAbort(signal: AbortSignal, sleeper: Deadline): void {
 }
 
 // Node keeps a signal from AbortSignal.any() or timeout() alive while it has a listener.
-function stopListening(signal: AbortSignal, sleeper: Deadline): void {
+export function stopListening(signal: AbortSignal, sleeper: Sleeper): void {
   const known = listeners.get(signal);
   if (!known?.sleepers.delete(sleeper) || !known.sleepers.isEmpty) return;
   listeners.delete(signal);

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { symlinkSync, writeFileSync } from 'node:fs';
+import { closeSync, openSync, symlinkSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { setImmediate as turn } from 'node:timers/promises';
-import { inspect, lock, lockSync, tryLock, tryLockSync, withLock } from 'kernlock';
+import { flockSync, inspect, lock, lockSync, tryLock, tryLockSync, withLock } from 'kernlock';
 import { actor, outcome } from '../support/actors.mjs';
 import { beside, lockPath } from '../support/files.mjs';
 import { asleepOn } from '../support/kernel.mjs';
@@ -196,3 +196,46 @@ test('a winner that blocks its thread keeps one slot, when all are freed at once
     for (const slot of rest) slot.release();
   }
 });
+
+test("a winner's tries get the other slots that have been freed", async (t) => {
+  const path = lockPath(t);
+  const other = await holder(
+    t,
+    [0, 1, 2].map((slot) => slotFile(path, slot)),
+  );
+  const tryRest = ({ slot }) => {
+    const others = [0, 1, 2].filter((other) => other !== slot);
+    for (const free of others) untilUnlocked(slotFile(path, free));
+    return others.map(() => tryLockSync(path, { slots: 3 }));
+  };
+  const granted = withLock(path, tryRest, { slots: 3 });
+  for (const slot of [0, 1, 2]) await asleepOn(slotFile(path, slot));
+  await other.release();
+  const rest = await granted;
+  for (const held of rest) held?.release();
+  assert.ok(rest.every(Boolean));
+});
+
+function untilUnlocked(file) {
+  const fd = openSync(file);
+  flockSync(fd, 'exclusive', 10_000);
+  closeSync(fd);
+}
+
+for (const [what, ask] of Object.entries({
+  slots: (_, busy, signal) => pendingLock(busy, { slots: 1, signal }),
+  'an array': (free, busy, signal) => pendingLock([free, busy], { signal }),
+})) {
+  test(`the line after an abort of a wait for ${what} meets nothing of it`, async (t) => {
+    const path = lockPath(t);
+    const [free, busy] = [`${path}.a`, `${path}.b`];
+    await holder(t, busy);
+    const control = new AbortController();
+    const { granted } = await ask(free, busy, control.signal);
+    await asleepOn(busy);
+    control.abort('enough');
+    tryLockSync(free).release();
+    assert.equal(tryLockSync(busy), null);
+    await assert.rejects(granted, (reason) => reason === 'enough');
+  });
+}

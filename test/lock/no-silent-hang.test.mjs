@@ -167,6 +167,12 @@ const ASYNC_CALLS = {
     for (const end = Date.now() + 5; Date.now() < end;) withLockSync(a, () => {});
     return withLock(a, () => 'ran', { label: 'late' });
   },
+  "a reader's share of its thread's lock": ({ lockSync, withLock }, _, a) => {
+    const first = lockSync(a, { shared: true });
+    const second = withLock(a, () => 'ran', { shared: true });
+    first.release();
+    return second;
+  },
   'a lock that it waits for': ({ withLock }, _, a) => withLock(a, () => 'ran'),
   'a descriptor that it waits for': async ({ flock, tryLockSync }, { require }, a) => {
     await flock(require('node:fs').openSync(a), 'exclusive');
