@@ -2,19 +2,9 @@
 import { constants as limits, isUtf8 } from 'node:buffer';
 import { constants, type BigIntStats } from 'node:fs';
 import { types } from 'node:util';
-import {
-  codeOf,
-  Deadline,
-  errnoName,
-  Files,
-  isWindows,
-  now,
-  quote,
-  Status,
-  updateCalls,
-  Volume,
-  type Steps,
-} from '../system';
+import { codeOf, Deadline, Files, isWindows, now, Volume, type Steps } from '../system';
+import { readAccessList, withGroupLimit, writeAccessList } from './access-list';
+import { updateError } from './update-error';
 
 export type Content = string | Uint8Array;
 
@@ -22,20 +12,20 @@ export type Content = string | Uint8Array;
 const SMALL_BYTES = 256 * 1024;
 const LARGEST_READ = 2 ** 31 - 1;
 const NOT_ALLOWED = ['EPERM', 'EINVAL', 'ENOTSUP', 'ENOSYS'];
-const HAS_NO_ACCESS_LIST = ['ENOENT', 'ENOTSUP', 'EOPNOTSUPP', 'ENOSYS'];
 /** Windows won't replace a file that a reader or a virus scanner has open. */
 const IS_OPEN_ELSEWHERE = isWindows ? ['EPERM', 'EACCES', 'EBUSY'] : [];
 const READERS_LEAVE_WITHIN_MS = 5000;
-
-export function updateError(code: string, path: string, reason: string, cause?: unknown): Error {
-  const message = `${code}: can't update ${quote(path)}: ${reason}`;
-  return Object.assign(new Error(message, cause ? { cause } : undefined), { code, path });
-}
 
 export function refuseUnlessFile(stats: BigIntStats | undefined, name: string): void {
   if (!stats || stats.isFile()) return;
   const code = stats.isDirectory() ? 'EISDIR' : stats.isSymbolicLink() ? 'ELOOP' : 'EINVAL';
   throw updateError(code, name, 'it does not lead to a regular file. Check the path');
+}
+
+/** Who may use a file. */
+interface Access {
+  readonly stats: BigIntStats;
+  readonly list: Buffer | undefined;
 }
 
 export class DataFile {
@@ -44,7 +34,8 @@ export class DataFile {
   private readonly slow: Files;
   /** One name serves under the lock, so the next call clears what a killed one has left. */
   private readonly draft: string;
-  private stats: BigIntStats | undefined;
+  /** As it was when the file was read. */
+  private access: Access | undefined;
   private content: Content | undefined;
 
   constructor(
@@ -123,8 +114,10 @@ export class DataFile {
     const fd = yield* quick.attempt(['ENOENT'], 'open', this.path, flags);
     if (fd === undefined) return undefined;
     try {
-      const { size } = (this.stats = yield* quick.call('fstat', fd, { bigint: true }));
-      refuseUnlessFile(this.stats, this.name);
+      const stats = yield* quick.call('fstat', fd, { bigint: true });
+      refuseUnlessFile(stats, this.name);
+      this.access = this.accessOf(stats);
+      const { size } = stats;
       const most = this.isText ? limits.MAX_STRING_LENGTH : LARGEST_READ;
       if (size > most) throw updateError('EFBIG', this.name, `it has more than ${most} bytes`);
       return yield* (size > SMALL_BYTES ? slow : quick).call('readFile', fd);
@@ -137,7 +130,8 @@ export class DataFile {
     const { quick, slow, draft } = this;
     // Its permissions may have been narrowed while `fn` ran.
     const current = yield* quick.look(this.path);
-    const stats = current?.isFile() ? current : this.stats;
+    const access = current?.isFile() ? this.accessOf(current) : this.access;
+    const stats = access?.stats;
     const bulk = bytes.length > SMALL_BYTES || (stats && stats.size > SMALL_BYTES) ? slow : quick;
     const mode = stats ? 0o600 : (this.newMode ?? 0o666);
     let fd = yield* quick.attempt(['EEXIST'], 'open', draft, 'wx', mode);
@@ -149,7 +143,7 @@ export class DataFile {
     try {
       try {
         yield* bulk.call('writeFile', fd, bytes);
-        const exact = stats ? yield* this.keepOwner(fd, stats) : this.newMode;
+        const exact = access ? yield* this.keepAccess(fd, access) : this.newMode;
         if (exact !== undefined) yield* quick.attempt(NOT_ALLOWED, 'fchmod', fd, exact);
         yield* slow.call('fsync', fd);
       } finally {
@@ -173,25 +167,30 @@ export class DataFile {
   }
 
   /** Gives the mode for the draft. A group that takes the place of the old one gains nothing. */
-  private *keepOwner(fd: number, { uid, gid, mode }: BigIntStats): Steps<number> {
-    const { quick } = this;
-    const bits = Number(mode) & 0o7777;
-    for (const owner of [Number(uid), -1, undefined]) {
-      const draft = yield* quick.call('fstat', fd, { bigint: true });
-      if (draft.gid === gid && (draft.uid === uid || owner === undefined)) {
-        this.keepAccessList(fd);
-        return draft.uid === uid ? bits : bits & 0o777;
-      }
-      if (owner !== undefined) yield* quick.attempt(NOT_ALLOWED, 'fchown', fd, owner, Number(gid));
-    }
-    return bits & (0o707 | ((bits & 0o007) << 3));
+  private *keepAccess(fd: number, { stats, list }: Access): Steps<number> {
+    const owners = yield* this.keepOwner(fd, stats);
+    const isSameGroup = owners.gid === stats.gid;
+    const isSameOwner = isSameGroup && owners.uid === stats.uid;
+    const bits = Number(stats.mode) & (isSameOwner ? 0o7777 : 0o777);
+    const others = bits & 0o007;
+    if (list) writeAccessList(fd, isSameGroup ? list : withGroupLimit(list, others), this.name);
+    return isSameGroup || list?.length ? bits : bits & (0o707 | (others << 3));
   }
 
-  /** Under a Linux ACL the group's bits are only a ceiling. Without it, the group would get them. */
-  private keepAccessList(fd: number): void {
-    if (process.platform !== 'linux' || !this.quick.volume.isLocal) return;
-    const status = updateCalls().copyAccessList(this.path, fd);
-    if (status === Status.Ok || HAS_NO_ACCESS_LIST.includes(errnoName(status))) return;
-    throw updateError(errnoName(status), this.name, "its ACL can't be kept. It is unchanged");
+  /** Gives the draft's facts, with as much of the old ownership as the system allows. */
+  private *keepOwner(fd: number, { uid, gid }: BigIntStats): Steps<BigIntStats> {
+    const { quick } = this;
+    let draft = yield* quick.call('fstat', fd, { bigint: true });
+    for (const owner of [Number(uid), -1]) {
+      if (draft.gid === gid && draft.uid === uid) break;
+      yield* quick.attempt(NOT_ALLOWED, 'fchown', fd, owner, Number(gid));
+      draft = yield* quick.call('fstat', fd, { bigint: true });
+    }
+    return draft;
+  }
+
+  private accessOf(stats: BigIntStats): Access {
+    const list = this.quick.volume.isLocal ? readAccessList(this.path, this.name) : undefined;
+    return { stats, list };
   }
 }

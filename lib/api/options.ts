@@ -248,9 +248,9 @@ export function toUpdateRequest(
     timeoutOrOptions,
     UPDATE_OPTIONS,
   );
-  const { encoding = 'utf8', mode, ...lockOptions } = options;
+  const { encoding = 'utf8', mode, signal, label, onWait, createFolder, remove } = options;
   if (encoding !== 'utf8' && encoding !== null) throw wrong('encoding', "'utf8' or null", encoding);
   const { spec, deadline } = requestFor(pathText('path', path), options, sync);
-  lockOptions.stopFile = spec.stopFile;
+  const lockOptions = { signal, label, onWait, createFolder, remove, stopFile: spec.stopFile };
   return { spec, deadline, isText: encoding !== null, mode, lockOptions };
 }

@@ -1,11 +1,12 @@
 import type { BigIntStats } from 'node:fs';
 import type { Queue } from '../lock';
 import { Cache, isWindows, now, type Steps } from '../system';
-import { DataFile, refuseUnlessFile, updateError } from './data-file';
+import { DataFile, refuseUnlessFile } from './data-file';
 import { checkFunction, toUpdateRequest, type UpdateRequest } from './options';
 import { Place } from './place';
 import { filesAt, realPath } from './real-path';
 import type { LockOptions } from './types';
+import { updateError } from './update-error';
 
 const ENDS_AS_FOLDER = isWindows ? /[\\/]$/ : /\/\.{0,2}$/;
 

@@ -24,10 +24,12 @@ interface DirectoryCalls {
   renameWithoutReplacing(from: string, to: string): Status;
 }
 
-/** What `updateFile` needs. It runs on this thread, so the disk must be local. */
+/** Linux's ACLs. These run on this thread, so the disk must be local. */
 interface UpdateCalls {
-  /** Gives an open file the ACL of another, or none if that has none. */
-  copyAccessList(from: string, to: number): Status;
+  /** Gives its length, 0 if the file has none, or a negated errno. */
+  readAccessList(path: string, into: Buffer): number;
+  /** An empty one takes the file's away. */
+  writeAccessList(fd: number, list: Buffer): Status;
 }
 
 /** It checks no arguments. While an operation runs, only `result`, `cancel` and `abandon` may name its lock. */

@@ -68,8 +68,6 @@ Status examine(const char* path, Entry* entry);
 Status readLink(const char* path, Text* target);
 // Sets the modification time to now.
 void touch(File file);
-// Gives a file the ACL of another, or none if that has none. -ENOTSUP except on Linux.
-Status copyAccessList(const char* from, File to);
 void removeFile(const char* path);
 // Only an empty one.
 void removeDirectory(const char* path);

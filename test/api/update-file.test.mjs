@@ -219,9 +219,43 @@ test(
     await updateFile(listed, () => 'new');
     updateFileSync(plain, () => 'new');
     assert.equal(lists(), before);
+    for (const path of [listed, plain]) await updateFile(path, () => (fs.rmSync(path), 'new'));
+    assert.equal(lists(), before);
     assert.deepEqual([read(listed), read(plain)], ['new', 'new']);
   },
 );
+
+test(
+  'a user who saves through an ACL keeps its other entries, and gives their own group nothing',
+  { skip: unlessLinuxFor('ACLs') || unlessInstalled('setfacl') || unlessRoot },
+  async (t) => {
+    const path = dataPath(t, 'old');
+    fs.chmodSync(dirname(path), 0o777);
+    execFileSync('setfacl', ['--set', 'u::rw,u:4001:rw,u:4003:-,g::rw,o::r', path]);
+    const body = ({ inspectSync, updateFileSync }, _, path) => {
+      inspectSync(path); // Loads the addon, which the user may be unable to reach.
+      process.setgroups([]);
+      process.setgid(4001);
+      process.setuid(4001);
+      return updateFileSync(path, () => 'new');
+    };
+    await outcome(t, body, [path]);
+    assert.equal(
+      execFileSync('getfacl', ['-cnp', path], { encoding: 'utf8' }).trim().replaceAll('\n', ' '),
+      'user::rw- user:4001:rw- user:4003:--- group::r-- mask::rw- other::r--',
+    );
+  },
+);
+
+test('options that are inherited count too', async (t) => {
+  const path = dataPath(t, 'old');
+  const options = Object.create({ signal: AbortSignal.abort('enough') });
+  await assert.rejects(
+    updateFile(path, () => 'new', options),
+    (reason) => reason === 'enough',
+  );
+  assert.equal(read(path), 'old');
+});
 
 const unlessMounts =
   unlessLinuxFor('mount namespaces') ||

@@ -7,7 +7,6 @@
 
 #ifdef __linux__
 #include <sys/sysmacros.h>
-#include <sys/xattr.h>
 
 #include "linux_calls.h"
 #endif
@@ -120,19 +119,6 @@ Status readLink(const char* path, Text* target) {
 }
 
 void touch(File file) { futimens(file, nullptr); }
-
-Status copyAccessList([[maybe_unused]] const char* from, [[maybe_unused]] File to) {
-#ifdef __linux__
-  constexpr const char* kName = "system.posix_acl_access";
-  char list[16'384];  // Four times what ext4 can store.
-  ssize_t length = getxattr(from, kName, list, sizeof list);
-  if (length >= 0) return statusOf(fsetxattr(to, kName, list, length, 0));
-  if (errno != ENODATA) return -errno;
-  return fgetxattr(to, kName, nullptr, 0) > 0 ? statusOf(fremovexattr(to, kName)) : kOk;
-#else
-  return -ENOTSUP;
-#endif
-}
 
 void removeFile(const char* path) { unlink(path); }
 

@@ -101,8 +101,6 @@ void touch(File file) {
   SetFileTime(handleOf(file), nullptr, nullptr, &time);
 }
 
-Status copyAccessList(const char*, File) { return -ENOTSUP; }
-
 void removeFile(const char* path) { DeleteFileW(widen(path).data()); }
 
 void removeDirectory(const char* path) { RemoveDirectoryW(widen(path).data()); }
