@@ -17,8 +17,9 @@ const DROP_IN_NAMES =
 // So there, and only there, a small ES module supplies a spare. The plain calls stay in the text for
 // file tracers, and the first stands outside the `try`, where Rollup would leave it unconverted.
 const SPARE_FILE = 'spare-require.mjs';
-const SPARE_SOURCE = `import { createRequire } from 'node:module';
-export const load = (name) => createRequire(process.execPath)(name);
+// Its import must not take the name that users' own banners declare.
+const SPARE_SOURCE = `import * as modules from 'node:module';
+export const load = (name) => modules.createRequire(process.execPath)(name);
 `;
 const BUILTIN_CALL = /\brequire\(("node:[\w/]+")\)/g;
 

@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs';
 
 const root = new URL('..', import.meta.url);
 const isInstalled = existsSync(new URL('node_modules/rolldown', root));
-// `npm ci` runs the build too, as the package's preprepare script.
+// `npm ci` runs the build too, as the package's prepare script.
 execSync(isInstalled ? 'node scripts/build.mjs' : 'npm ci --include=dev', {
   cwd: root,
   stdio: 'inherit',

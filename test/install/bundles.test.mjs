@@ -24,6 +24,12 @@ test('esbuild', () => assertRecipeWorks({ installed, script: CJS, file: 'app.cjs
 test('esbuild, as an ES module', () =>
   assertRecipeWorks({ installed, script: ESM, file: 'app.mjs' }));
 
+test('an ES module bundle works with the banner that other packages need', () => {
+  const banner = `import { createRequire } from 'module'; const require = createRequire(import.meta.url);`;
+  const project = built(`${ESM.trim()} --banner:js="${banner}"\n${COPY}`);
+  assert.equal(attempt(ship(project, 'out'), ['node', 'app.mjs']).output, '150\n');
+});
+
 test('an ES module bundle finds a build from source in the copy', () => {
   const project = built(`${ESM + COPY} cd out/kernlock; mkdir -p build/Release
     mv prebuilds/${process.platform}-${process.arch}/*.glibc.node build/Release/kernlock.node`);

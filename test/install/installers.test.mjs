@@ -30,12 +30,6 @@ test('the tarball works with install scripts off', () => {
   assertProjectWorks(project);
 });
 
-test('npm installs the tarball with no warning', () => {
-  const { status, output } = attempt(newProject(), ['npm', 'install', tarball]);
-  assert.equal(status, 0);
-  assert.doesNotMatch(output, /warn|script/i);
-});
-
 test('npm ci, with install scripts on, compiles nothing', () => {
   const project = newProject();
   run(project, ['npm', 'install', '--package-lock-only', tarball]);

@@ -1,8 +1,8 @@
 import { close } from 'node:fs';
 import { done, isWindows, type Files, type Steps } from '../../system';
 
-/** So that a busy thread pool can't make descriptors pile up. A loop closes about 20 in a turn. */
-const MOST_CLOSING = 32;
+/** So that a busy thread pool can't make descriptors pile up. */
+const MOST_CLOSING = 8;
 let closing = 0;
 
 /**
