@@ -248,13 +248,9 @@ test(
 );
 
 test('options that are inherited count too', async (t) => {
-  const path = dataPath(t, 'old');
-  const options = Object.create({ signal: AbortSignal.abort('enough') });
-  await assert.rejects(
-    updateFile(path, () => 'new', options),
-    (reason) => reason === 'enough',
-  );
-  assert.equal(read(path), 'old');
+  const path = join(scratch(t), 'missing', 'data');
+  await updateFile(path, () => 'new', Object.create({ createFolder: true }));
+  assert.equal(read(path), 'new');
 });
 
 const unlessMounts =
