@@ -13,7 +13,7 @@ import { never, times } from '../support/callbacks.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
 import { asleepOn, hasProc, kernelLocks } from '../support/kernel.mjs';
 import { holder, isFreeElsewhere, pendingLock, waiter } from '../support/locks.mjs';
-import { unlessPosix, unlessProc } from '../support/skips.mjs';
+import { isWine, unlessPosix, unlessProc } from '../support/skips.mjs';
 import { until } from '../support/until.mjs';
 import { thread } from '../support/threads.mjs';
 
@@ -171,16 +171,19 @@ test("another listener's stopImmediatePropagation does not hide an abort", async
   assert.equal(await Promise.race([granted.catch(({ name }) => name), stillWaiting]), 'AbortError');
 });
 
-test('when a release meets a timeout, 10,000 times, the waiter runs or rejects', async (t) => {
-  const body = async ({ flockSync, withLock }, { require }, folder) => {
+test('when a release meets a timeout, again and again, the waiter runs or rejects', async (t) => {
+  const rounds = isWine ? 25 : 500; // Wine sends each lock call to its server.
+  const body = async ({ flockSync, withLock }, { require }, folder, rounds) => {
     const seen = { ran: 0, rejected: 0, wrong: 0 };
     const race = async (path) => {
       // A descriptor of its own is a holder that the kernel alone knows about.
       const fd = require('node:fs').openSync(path, 'w');
-      for (let round = 0; round < 500; round++) {
+      // It follows the outcomes, so that the two meet however slow the machine is.
+      let holdMs = 1;
+      for (let round = 0; round < rounds; round++) {
         flockSync(fd, 'exclusive', { timeout: 0 });
         let runs = 0;
-        const released = new Promise((resolve) => setTimeout(resolve, 1 + (round % 4))).then(() =>
+        const released = new Promise((resolve) => setTimeout(resolve, holdMs)).then(() =>
           flockSync(fd, 'unlock'),
         );
         const error = await withLock(path, () => void runs++, 1 + (round % 3)).catch((e) => e);
@@ -188,13 +191,14 @@ test('when a release meets a timeout, 10,000 times, the waiter runs or rejects',
         if (runs === 1 && !error) seen.ran++;
         else if (runs === 0 && error.code === 'ELOCKED') seen.rejected++;
         else seen.wrong++;
+        holdMs = error ? Math.max(1, holdMs / 2) : holdMs * 2;
       }
     };
     await Promise.all(Array.from({ length: 20 }, (_, index) => race(`${folder}/${index}`)));
     return seen;
   };
-  const { ran, rejected, wrong } = await outcome(t, body, [scratch(t)]);
-  assert.deepEqual([ran + rejected, wrong], [10_000, 0]);
+  const { ran, rejected, wrong } = await outcome(t, body, [scratch(t), rounds]);
+  assert.deepEqual([ran + rejected, wrong], [20 * rounds, 0]);
   assert.ok(ran > 0 && rejected > 0, `${ran} ran, ${rejected} rejected`);
 });
 
