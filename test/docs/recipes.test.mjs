@@ -122,5 +122,8 @@ test('another worker leads when the leader dies, and all shut down', posix, asyn
   process.kill(parseInt(leaders[0]), 'SIGKILL');
   assert.ok(lines.includes((await primary.line()).replace('leads', 'stands by')));
   assert.deepEqual(await primary.kill('SIGTERM'), { code: 0, signal: null });
+  // The third may lead for a moment, if the second hears of the shutdown before it does.
+  const last = await primary.line();
+  if (last !== undefined) assert.ok(lines.includes(last.replace('leads', 'stands by')), last);
   assert.equal(await primary.line(), undefined);
 });
