@@ -39,6 +39,15 @@ try { tryRequire(); } catch { spare = require("${name.includes('/') ? '..' : '.'
   },
 };
 
+// Files share names through getters, in case one is reassigned, which the lint forbids. A getter
+// costs time to load, and at every use.
+const GETTER = /^Object\.defineProperty\(exports, "(\w+)", \{[^}]*return ([\w$]+);\s*\}\s*\}\);/gm;
+
+const plainExports = {
+  name: 'plain-exports',
+  renderChunk: (code) => code.replaceAll(GETTER, 'exports.$1 = $2;'),
+};
+
 const { version, exports } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 rmSync('dist', { recursive: true, force: true });
@@ -53,12 +62,14 @@ await build({
   platform: 'node',
   external: [/^node-gyp-build/, 'signal-exit', '../holders/index', './features'],
   transform: { define: { KERNLOCK_VERSION: JSON.stringify(version) } },
-  plugins: [spareRequire],
+  plugins: [spareRequire, plainExports],
   output: {
     dir: 'dist',
     format: 'cjs',
     strict: true,
     comments: false,
+    // One other character would make V8 keep and scan the whole file at two bytes each.
+    charset: 'ascii',
     chunkFileNames: '[name].js',
     // `import` scans the whole text of a CommonJS entry point, slowly. So index.js only re-exports.
     codeSplitting: { groups: [{ name: 'shared', test: /lib[\\/]index\.ts$/ }] },
