@@ -47,6 +47,7 @@
           },
           {
             "sources": [
+              "legacy/closing.cc",
               "os/posix/children.cc",
               "os/posix/files.cc",
               "os/posix/locks.cc",

@@ -16,6 +16,7 @@ using Call = Napi::CallbackInfo;
 void exportLocks(Napi::Object exports);
 void exportHolders(Napi::Object exports);
 void exportLegacy(Napi::Object exports);
+void exportClosing(Napi::Object exports);
 void exportProcesses(Napi::Object exports);
 void exportUpdates(Napi::Object exports);
 void exportChildren(Napi::Object exports);

@@ -40,23 +40,19 @@ export class Hold implements Grant {
   release(sync: boolean, hasFailed: boolean = false): Steps<void> {
     this.isReleased = true;
     const hasFiles = this.record || this.directory || this.spec.remove;
-    const unlocking = hasFiles ? this.releaseWithFiles(sync, hasFailed) : this.lock.release(sync);
-    if (unlocking !== DONE) return this.leaveAfter(unlocking);
+    const unlocking = hasFiles ? undefined : this.lock.release(sync);
+    if (unlocking !== DONE) return this.releaseSlowly(sync, hasFailed, unlocking);
     this.attempt.leave();
     return DONE;
   }
 
-  private *leaveAfter(unlocking: Steps<void>): Steps<void> {
-    yield* unlocking;
-    this.attempt.leave();
-  }
-
-  private *releaseWithFiles(sync: boolean, hasFailed: boolean): Steps<void> {
+  private *releaseSlowly(sync: boolean, hasFailed: boolean, unlocking?: Steps<void>): Steps<void> {
     if (this.record) yield* this.record.remove(sync, hasFailed);
     const { spec, lock } = this;
     if (spec.remove) yield* unlinkHeld(lock, spec.file, sync);
-    yield* (this.directory ?? lock).release(sync);
+    yield* unlocking ?? (this.directory ?? lock).release(sync);
     if (spec.remove && lock.users === 0) yield* removeIfFree(spec, sync);
+    this.attempt.leave();
   }
 }
 

@@ -43,7 +43,7 @@ export class PathLock extends NativeLock implements OwnLock {
     this.aim = aim;
     this.shared = spec.shared;
     state.volume.folder.locks++;
-    state.locks.push(this);
+    state.locks.add(this);
   }
 
   /** Tries or waits. Pass the answer to hear(). */
@@ -144,9 +144,7 @@ export class PathLock extends NativeLock implements OwnLock {
     if (this.isHeld) this.state.streak.noteRelease(this.grantedAt);
     this.isHeld = false;
     this.volume.folder.locks--;
-    const { locks } = this.state;
-    const last = locks.pop()!;
-    if (last !== this) locks[locks.indexOf(this)] = last;
+    this.state.locks.delete(this);
     this.awaiters?.forEach((awaiter) => awaiter.wake());
   }
 }

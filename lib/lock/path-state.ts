@@ -1,4 +1,4 @@
-import { Cache, checkPermission, spellings, Volume, withAlias, type Aim } from '../system';
+import { Cache, checkPermission, Few, spellings, Volume, withAlias, type Aim } from '../system';
 import { HoldStreak } from './fairness';
 import { rivalsOf, type OwnLock } from './own-locks';
 import type { PathLock } from './path-lock';
@@ -11,7 +11,7 @@ export class PathState {
   readonly streak: HoldStreak = new HoldStreak();
   readonly volume: Volume;
   /** Those that are held, and the one that is being asked for. */
-  readonly locks: PathLock[] = [];
+  readonly locks: Few<PathLock> = new Few();
   /** The lock that this thread's readers share. */
   readers: PathLock | undefined = undefined;
   private readonly plainAim: Aim;
@@ -51,11 +51,11 @@ export function isWantedHere(path: string): boolean {
 
 /** This thread's holds of the path, and those of other spellings that it has been found behind. */
 export function heldHere(path: string): OwnLock[] {
-  const locks = states.get(path)?.locks ?? [];
+  const locks = states.get(path)?.locks.toArray() ?? [];
   return locks.flatMap((lock) => [lock, ...rivalsOf(lock)]).filter(({ isHeld }) => isHeld);
 }
 
 /** Makes sure that no call with this signal, which has been aborted, keeps the lock. */
 export function forsake(path: string, signal: AbortSignal): void {
-  for (const lock of states.get(path)?.locks ?? []) lock.forsake(signal);
+  states.get(path)?.locks.forEach((lock) => lock.forsake(signal));
 }

@@ -21,6 +21,8 @@ interface DirectoryCalls {
   /** Keeps an open directory fresh. If this thread ends first, and it is at `path`, it is removed. */
   startTending(directory: number, path: string): Status;
   stopTending(directory: number): void;
+  /** Not on Windows. Keeps a copy of `fd` while `close` runs, and leaves that to a thread to close. */
+  closeAside(fd: number, close: () => void): void;
   renameWithoutReplacing(from: string, to: string): Status;
 }
 

@@ -5,7 +5,7 @@ const MOST_LISTED = 8;
  * after every few additions, which costs a handoff microseconds each time.
  */
 export class Few<Member> {
-  private readonly listed: (Member | undefined)[] = Array.from({ length: MOST_LISTED });
+  private readonly listed: (Member | undefined)[] = [];
   private count: number = 0;
   private others: Set<Member> | undefined = undefined;
 
@@ -38,6 +38,10 @@ export class Few<Member> {
       if (this.indexOf(member!) >= 0) visit(member!);
     }
     this.others?.forEach((member) => visit(member));
+  }
+
+  toArray(): Member[] {
+    return [...(this.listed.slice(0, this.count) as Member[]), ...(this.others ?? [])];
   }
 
   private indexOf(member: Member): number {

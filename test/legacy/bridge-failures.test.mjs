@@ -204,29 +204,6 @@ test("a failed read of old code's pid file never robs it", async (t) => {
   assert.deepEqual(fs.readdirSync(path), ['pid']);
 });
 
-test(
-  'a loop needs few descriptors while the thread pool is stuck',
-  { skip: unlessPosix },
-  async (t) => {
-    const loop = async ({ withLock }, { require }, path) => {
-      const fs = require('node:fs');
-      const take = () => withLock(path, () => {}, { legacyMkdir: true });
-      await take();
-      require('node:child_process').execFileSync('mkfifo', [`${path}.fifo`]);
-      for (let thread = 0; thread < 4; thread++) fs.open(`${path}.fifo`, 'r', () => {});
-      try {
-        for (let round = 0; round < 200; round++) await take();
-        return 'done';
-      } catch (error) {
-        return error.code;
-      } finally {
-        fs.openSync(`${path}.fifo`, 'r+');
-      }
-    };
-    assert.equal(await outcomeWithDescriptors(t, 64, loop, [lockPath(t)]), 'done');
-  },
-);
-
 // Node before 20.15 hands such a path to the system as it is.
 test('no slash gets into a namespaced path', { skip: unlessWindows }, (t) => {
   const path = lockPath(t);

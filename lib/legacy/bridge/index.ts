@@ -1,4 +1,5 @@
 // The bridge: a kernel lock on a side file, and under it the directory that old code looks for.
+import { sep } from 'node:path';
 import {
   acquire,
   type Attempt,
@@ -55,7 +56,7 @@ export class Bridge implements LegacyBridge, Place {
     readonly staleMs: number,
     private readonly kind: Kind,
   ) {
-    this.directory = path.replace(TRAILING_SEPARATORS, '');
+    this.directory = path.endsWith(sep) ? path.replace(TRAILING_SEPARATORS, '') : path;
     this.sideFile = `${this.directory}.kernlock`;
     this.hasPidFile = kind.hasPidFile;
   }

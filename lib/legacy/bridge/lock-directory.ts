@@ -6,6 +6,7 @@ import {
   codeOf,
   Deadline,
   directoryCalls,
+  DONE,
   errnoName,
   Files,
   isSameFile,
@@ -53,9 +54,15 @@ export abstract class LockDirectory implements HeldDirectory {
     this.draft = `${place.sideFile}.new`;
   }
 
-  *name(_pid: number): Steps<void> {}
+  name(_pid: number): Steps<void> {
+    return DONE;
+  }
+
   /** Puts into a new directory what old code expects there. */
-  protected *fill(_directory: string): Steps<void> {}
+  protected fill(_directory: string): Steps<void> {
+    return DONE;
+  }
+
   /** Readies a dead holder's directory for removal. False if its contents are not ours to inherit. */
   protected abstract inherit(found: BigIntStats, isOurs: boolean): Steps<boolean>;
 
@@ -224,10 +231,11 @@ export abstract class LockDirectory implements HeldDirectory {
     }
   }
 
-  private *disown(): Steps<void> {
-    if (!this.own) return;
-    directoryCalls().stopTending(this.own.fd);
-    yield* closeDirectory(this.files, this.own.fd);
+  private disown(): Steps<void> {
+    if (!this.own) return DONE;
+    const { fd } = this.own;
     this.own = undefined;
+    directoryCalls().stopTending(fd);
+    return closeDirectory(this.files, fd);
   }
 }

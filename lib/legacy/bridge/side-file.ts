@@ -1,6 +1,6 @@
 // Writing to the side file, which the kernel lock has open only for reading.
 import { fsync, type BigIntStats } from 'node:fs';
-import { clearTimeout, setTimeout, UPDATE_PLAIN_FILE, type Files, type Steps } from '../../system';
+import { clearTimeout, DONE, setTimeout, UPDATE_PLAIN_FILE, type Files, type Steps } from '../../system';
 import { noteOn } from './owner';
 
 /** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
@@ -57,9 +57,10 @@ export class SideFile {
       this.flush = setTimeout(() => fsync(fd, () => {}), FLUSH_AFTER_MS).unref();
   }
 
-  *close(files: Files): Steps<void> {
+  close(files: Files): Steps<void> {
+    if (this.fd === undefined) return DONE;
     clearTimeout(this.flush);
-    if (this.fd !== undefined) yield* files.attempt([], 'close', this.fd);
+    return files.attempt([], 'close', this.fd);
   }
 
   /** Another user's side file can't take our note. A crash then falls to old code's rule. */

@@ -1,7 +1,30 @@
 // proper-lockfile 4.1.2's interface. Its clients and these exclude each other.
 import { failInTurn, runAsync, runSync, type Steps } from '../../system';
+import type { Entry } from './entry';
 import * as locks from './locks';
 import type * as types from './types';
+
+/** Locks `file` by making the directory `${file}.lock`, and gives the function that releases it. */
+async function lock(file: string, options?: types.LockOptions): Promise<() => Promise<void>> {
+  let entry: Entry;
+  try {
+    entry = await runAsync(locks.lock(file, { ...options }, false));
+  } catch (error) {
+    return await failInTurn(error);
+  }
+  return async (): Promise<void> => {
+    try {
+      await runAsync(entry.release(false));
+    } catch (error) {
+      await failInTurn(error);
+    }
+  };
+}
+
+function lockSync(file: string, options?: types.LockOptions): () => void {
+  const entry = runSync(locks.lock(file, { ...options }, true));
+  return (): void => runSync(entry.release(true));
+}
 
 async function inTurn<Result>(steps: Steps<Result>): Promise<Result> {
   try {
@@ -9,17 +32,6 @@ async function inTurn<Result>(steps: Steps<Result>): Promise<Result> {
   } catch (error) {
     return await failInTurn(error);
   }
-}
-
-/** Locks `file` by making the directory `${file}.lock`, and gives the function that releases it. */
-async function lock(file: string, options?: types.LockOptions): Promise<() => Promise<void>> {
-  const entry = await inTurn(locks.lock(file, { ...options }, false));
-  return async (): Promise<void> => await inTurn(locks.release(entry, false));
-}
-
-function lockSync(file: string, options?: types.LockOptions): () => void {
-  const entry = runSync(locks.lock(file, { ...options }, true));
-  return (): void => runSync(locks.release(entry, true));
 }
 
 async function unlock(file: string, options?: types.UnlockOptions): Promise<void> {

@@ -3,7 +3,7 @@ import type * as fs from 'node:fs';
 import { realpath, realpathSync, statSync } from 'node:fs';
 import { resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Deadline, Files, Volume, type Steps } from '../../system';
+import { Deadline, done, Files, Volume, type Steps } from '../../system';
 import { CustomFs } from './custom-fs';
 import { failure } from './errors';
 import type { Place } from './place';
@@ -21,13 +21,16 @@ function followsLinks(options: LockOptions): boolean {
   return !('realpath' in options) || Boolean(options.realpath);
 }
 
-export function* canonical(file: string, options: LockOptions, sync: boolean): Steps<string> {
+export function canonical(file: string, options: LockOptions, sync: boolean): Steps<string> {
   if (sync && asksForRetries(options.retries)) {
     throw failure('ESYNC', 'Cannot use retries with the sync api');
   }
-  if (!followsLinks(options)) return resolve(file);
+  if (!followsLinks(options)) return done(resolve(file));
   const custom = CustomFs.of(options.fs, sync);
-  if (custom?.has('realpath')) return yield* custom.files.call('realpath', file);
+  return custom?.has('realpath') ? custom.files.call('realpath', file) : realPathOf(file, sync);
+}
+
+function* realPathOf(file: string, sync: boolean): Steps<string> {
   const resolved = resolve(textOf(file));
   const inside = new Volume(`${resolved}/inside`);
   const volume = inside.isLocal ? inside : new Volume(resolved);

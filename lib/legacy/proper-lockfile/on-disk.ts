@@ -4,7 +4,6 @@ import { acquire, examine, type Hold, type LockSpec } from '../../lock';
 import {
   absolute,
   codeOf,
-  Deadline,
   done,
   Files,
   isWindows,
@@ -12,6 +11,7 @@ import {
   probeLock,
   Status,
   Volume,
+  type Deadline,
   type Steps,
 } from '../../system';
 import { Bridge, type LockDirectory } from '../bridge';
@@ -34,9 +34,9 @@ function specFor({ file, directory, asSpelled, stale, custom }: Place): LockSpec
 }
 
 /** Null if it stayed busy. */
-export function* takeOnDisk(place: Place, timeout: number, sync: boolean): Steps<Held | null> {
+export function* takeOnDisk(place: Place, deadline: Deadline): Steps<Held | null> {
   try {
-    const hold = yield* acquire(specFor(place), new Deadline(place.directory, sync, timeout), true);
+    const hold = yield* acquire(specFor(place), deadline, true);
     return hold && new HeldOnDisk(hold);
   } catch (error) {
     // To proper-lockfile, a lock that this very process holds is just busy.
