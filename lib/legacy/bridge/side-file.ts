@@ -1,6 +1,13 @@
 // Writing to the side file, which the kernel lock has open only for reading.
 import { fsync, type BigIntStats } from 'node:fs';
-import { clearTimeout, DONE, setTimeout, UPDATE_PLAIN_FILE, type Files, type Steps } from '../../system';
+import {
+  clearTimeout,
+  DONE,
+  setTimeout,
+  UPDATE_PLAIN_FILE,
+  type Files,
+  type Steps,
+} from '../../system';
 import { noteOn } from './owner';
 
 /** A hold that lasts this long has its note flushed, so that it outlives a power cut. */
