@@ -14,14 +14,14 @@ export class Few<Member> {
   }
 
   add(member: Member): void {
-    if (this.indexOf(member) >= 0) return;
+    if (this.listed.includes(member)) return;
     if (this.count < MOST_LISTED && !this.others) this.listed[this.count++] = member;
     else (this.others ??= new Set()).add(member);
   }
 
   delete(member: Member): boolean {
     const { listed, others } = this;
-    const index = this.indexOf(member);
+    const index = listed.indexOf(member);
     if (index >= 0) {
       listed[index] = listed[--this.count];
       listed[this.count] = undefined;
@@ -35,18 +35,12 @@ export class Few<Member> {
   /** `visit` may delete members. */
   forEach(visit: (member: Member) => void): void {
     for (const member of this.listed.slice(0, this.count)) {
-      if (this.indexOf(member!) >= 0) visit(member!);
+      if (this.listed.includes(member)) visit(member!);
     }
     this.others?.forEach((member) => visit(member));
   }
 
   toArray(): Member[] {
     return [...(this.listed.slice(0, this.count) as Member[]), ...(this.others ?? [])];
-  }
-
-  private indexOf(member: Member): number {
-    let index = this.count - 1;
-    while (index >= 0 && this.listed[index] !== member) index--;
-    return index;
   }
 }
