@@ -1,6 +1,6 @@
 // The crontab beside this file, with the library in place of the command. Each job's line becomes:
 //
-//   4 * * * * /opt/node/bin/node "/home/anna/Мои боты/run-job.mjs" orders
+//   4 * * * * /opt/node/bin/node "/home/you/Мои боты/run-job.mjs" orders
 //
 // The job runs in this process, so the time limit can't end one that blocks the event loop, nor a
 // browser that it leaves. `kernlock run` can.
@@ -13,7 +13,7 @@ const label = process.argv[2];
 // cron starts in the home folder, so the jobs are found from this file.
 const beside = (name) => new URL(name, import.meta.url);
 // Outside the folder that a deploy replaces.
-const STATE = '/home/anna/.local/state/bots';
+const STATE = '/home/you/.local/state/bots';
 mkdirSync(STATE, { recursive: true });
 
 function finish(status, exitCode) {

@@ -26,9 +26,9 @@ const stateOf = (folder) => join(dirname(folder), 'state');
 const edited = (name, folder) =>
   readFileSync(join(root, 'examples', name), 'utf8')
     .replaceAll('/opt/node/bin', dirname(process.execPath))
-    .replaceAll(/\/(home|Users)\/anna\/Мо[ий] (боты|блог)/g, folder)
+    .replaceAll(/\/(home|Users)\/you\/Мо[ий] (боты|блог)/g, folder)
     .replaceAll(
-      /\/(home|Users)\/anna\/(\.local\/state\/bots|Library\/(Logs|Application Support\/publisher))/g,
+      /\/(home|Users)\/you\/(\.local\/state\/bots|Library\/(Logs|Application Support\/publisher))/g,
       stateOf(folder),
     );
 
@@ -196,7 +196,7 @@ describe('docs/command.md', { skip: unlessPosix, concurrency: 4 }, () => {
     const hung = await wrapping(t, run('hung', "sh -c 'echo $$; exec sleep 600'"), options);
     const waiter = started(t, run('next', 'echo ran'), options);
     await waiter.errorLine();
-    const [, find, end] = /### When a job is stuck.*?```sh\n(.*?)```.*?```sh\n(.*?)```/s.exec(page);
+    const [, find, end] = /## When a job is stuck.*?```sh\n(.*?)```.*?```sh\n(.*?)```/s.exec(page);
     const script = find + end;
     const { code, stdout, stderr } = await finished(['sh', '-c', script], options);
     assert.equal(code, 0, stderr);
