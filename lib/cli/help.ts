@@ -10,6 +10,7 @@ Usage:
       end the lock's holders and all that they started
   kernlock flock [-sxunoF] [-w SECONDS] [-E CODE] FILE COMMAND...|FD
   kernlock lockf [-knpsTw] [-t SECONDS] FILE COMMAND...|FD
+      work like flock(1) and lockf(1); each has a --help of its own
 
 Options of run:
   --timeout DURATION      give up waiting after this long (default: wait)
@@ -64,3 +65,21 @@ Options:
   --start N, --length N          its range, such as 1k (default: all)
   --fd FD                        lock FD, then run COMMAND
   --verbose                      say how long the wait was, or why it failed`;
+
+export const LOCKF_HELP: string = `lockf(1) from FreeBSD and macOS, on any system.
+
+Usage:
+  kernlock lockf [options] FILE COMMAND [ARG...]
+  kernlock lockf [-s] [-t SECONDS] FD
+
+Options:
+  -k          keep FILE afterwards (default: remove it)
+  -n          don't create FILE
+  -p          write the command's pid into FILE
+  -s          be silent when the lock is busy
+  -t SECONDS  give up after this long
+  -T          pass TERM on to the command
+  -w          open FILE for writing
+
+It exits with the command's code; 69 FILE is missing, with -n; 70 the command
+was signalled; 73 can't open FILE; 75 busy.`;

@@ -4,15 +4,18 @@ import type { Hold } from '../lock';
 import { codeOf, Opening, isWindows, LockError, Mode, runSync, WHOLE_FILE } from '../system';
 import { inheritedDescriptors, isPassedDescriptor, letGo } from './descriptors';
 import { leadingFlags, withoutDashes, wrongValue, type FlagTypes } from './flags';
+import { LOCKF_HELP } from './help';
 import { startJob } from './job';
 import { refuseGarbled } from './launch';
-import { Exit, ExitCode, speakAs, usageError, warn } from './output';
+import { Exit, ExitCode, print, speakAs, usageError, warn } from './output';
 import { lockNumber, lockPath } from './plain-lock';
 import { dieOf } from './runtime';
 
-const FLAGS: FlagTypes = Object.fromEntries(
-  Array.from('knpsTwt', (short) => [short, { type: short === 't' ? 'string' : 'boolean', short }]),
-);
+const FLAGS: FlagTypes = {
+  ...Object.fromEntries(Array.from('knpsTw', (short) => [short, { type: 'boolean', short }])),
+  t: { type: 'string', short: 't' },
+  help: { type: 'boolean' },
+};
 
 interface LockfOptions {
   file: string;
@@ -25,6 +28,7 @@ interface LockfOptions {
 
 function parseLockf(args: string[]): LockfOptions {
   const [flags, operands] = leadingFlags(args, FLAGS);
+  if (flags.some(({ name }) => name === 'help')) throw new Exit(print(LOCKF_HELP));
   const [file, ...command] = withoutDashes(operands);
   const wait = flags.findLast(({ name }) => name === 't');
   if (wait && !/^\d+$/.test(wait.value)) throw wrongValue(wait, 'a whole number of seconds');

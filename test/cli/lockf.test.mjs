@@ -35,6 +35,7 @@ const SCENARIOS = [
   ['exec 9>f; $LOCKF -nw /dev/fd/9 echo ran; ls f; $LOCKF -st0 f true', 'ran\nf\n', 0],
   ['exec 9>f; $LOCKF /dev/fd/9 $LOCKF -kst0 f true', '', 75],
   ['exec 9>f; $LOCKF /dev/fd/9; $LOCKF -kst0 f true', '', 75],
+  ['$LOCKF --help | grep -c -e "^  -[knpsTwt] "', '7\n', 0],
   ['$LOCKF', '', 64],
   ['$LOCKF f', '', 64],
   ['$LOCKF -z f true', '', 64],
