@@ -39,7 +39,8 @@ function growthCells({ title, isWhole, entries: [small, large] }) {
   return [title, cell(small), cell(large), times(growth)];
 }
 
-export function table({ title, isGrowth }, results) {
+/** The page leaves out the peers that were not the best. */
+export function table({ title, isGrowth }, results, { withOthers }) {
   const head = isGrowth
     ? ['Cost', 'Small', 'Large', 'Growth (1× is linear)']
     : ['Measure', 'kernlock', 'Compared with', 'Ratio', 'Others'];
@@ -47,7 +48,7 @@ export function table({ title, isGrowth }, results) {
     head,
     head.map(() => '---'),
     ...results.map(isGrowth ? growthCells : comparisonCells),
-  ];
+  ].map((cells) => (withOthers ? cells : cells.slice(0, 4)));
   return `### ${title}\n\n${rows.map((cells) => `| ${cells.join(' | ')} |`).join('\n')}\n`;
 }
 

@@ -65,8 +65,8 @@ const tables = {};
 for (const name of names) {
   const results = [];
   for (const row of sections[name].rows) results.push(await measure(row, flags.quick));
-  tables[name] = table(sections[name], results);
-  console.log(tables[name]);
+  tables[name] = table(sections[name], results, { withOthers: false });
+  console.log(table(sections[name], results, { withOthers: true }));
   if (flags.write && name === 'headline')
     writeFileSync(here('../docs/benchmark.svg'), chart(results));
 }
