@@ -1,13 +1,22 @@
 // Linux's ACLs, as the kernel stores them. Under one, the group's bits of a mode are only a ceiling,
 // so a file that kept its mode and lost its list would be open to more users.
+import type { BigIntStats } from 'node:fs';
 import { errnoName, updateCalls } from '../system';
 import { updateError } from './update-error';
 
 /** Four times what ext4 can store. */
 const LARGEST_LIST = 16_384;
 const NO_LIST_TO_READ = ['ENOENT', 'ENOTSUP', 'EOPNOTSUPP', 'ENOSYS'];
-// After a header, each entry has a 16-bit tag, 16 bits of rights and an id.
-const [HEADER_BYTES, ENTRY_BYTES, RIGHTS_AT, OWNING_GROUP] = [4, 8, 2, 4];
+const [HEADER_BYTES, ENTRY_BYTES] = [4, 8];
+const [OWNER, NAMED_USER, OWNING_GROUP, NAMED_GROUP, OTHERS] = [1, 2, 4, 8, 32];
+/** What a container sees in place of an owner that it doesn't know. */
+const UNKNOWN_ID = 65_534n;
+
+interface Entry {
+  tag: number;
+  rights: number;
+  id: number;
+}
 
 let scratch: Buffer | undefined;
 
@@ -29,11 +38,42 @@ export function writeAccessList(fd: number, list: Buffer, name: string): void {
   if (status < 0) throw failure(status, name);
 }
 
-/** A copy in which the owning group has no rights beyond these. */
-export function withGroupLimit(list: Buffer, rights: number): Buffer {
-  const limited = Buffer.from(list);
-  for (let at = HEADER_BYTES; at < limited.length; at += ENTRY_BYTES) {
-    if (limited.readUInt16LE(at) === OWNING_GROUP) limited[at + RIGHTS_AT]! &= rights;
+function entriesOf(list: Buffer): Entry[] {
+  const entries: Entry[] = [];
+  for (let at = HEADER_BYTES; at < list.length; at += ENTRY_BYTES) {
+    const [tag, rights] = [list.readUInt16LE(at), list.readUInt16LE(at + 2)];
+    entries.push({ tag, rights, id: list.readUInt32LE(at + 4) });
   }
-  return limited;
+  return entries;
+}
+
+function bytesOf({ tag, rights, id }: Entry): Buffer {
+  const bytes = Buffer.alloc(ENTRY_BYTES);
+  bytes.writeUInt16LE(tag, 0);
+  bytes.writeUInt16LE(rights, 2);
+  bytes.writeUInt32LE(id, 4);
+  return bytes;
+}
+
+/**
+ * The list for a file that passes from `former` owners to `next`. Those who lose it keep their
+ * rights by name, and a new group gets no more than all other users have.
+ */
+export function handedOver(list: Buffer, former: BigIntStats, next: BigIntStats): Buffer {
+  if (list.length === 0) return list;
+  const entries = entriesOf(list);
+  const find = (tag: number, id?: bigint): Entry | undefined =>
+    entries.find((entry) => entry.tag === tag && (id === undefined || BigInt(entry.id) === id));
+  const named = (tag: number, id: bigint): Entry => {
+    const entry = { tag, rights: 0, id: Number(id) };
+    if (id !== UNKNOWN_ID && !find(tag, id)) entries.push(entry);
+    return find(tag, id) ?? entry;
+  };
+  if (next.uid !== former.uid) named(NAMED_USER, former.uid).rights = find(OWNER)!.rights;
+  if (next.gid !== former.gid) {
+    named(NAMED_GROUP, former.gid).rights |= find(OWNING_GROUP)!.rights;
+    find(OWNING_GROUP)!.rights &= find(OTHERS)!.rights;
+  }
+  entries.sort((one, other) => one.tag - other.tag || one.id - other.id);
+  return Buffer.concat([list.subarray(0, HEADER_BYTES), ...entries.map(bytesOf)]);
 }

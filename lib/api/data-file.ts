@@ -3,7 +3,7 @@ import { constants as limits, isUtf8 } from 'node:buffer';
 import { constants, type BigIntStats } from 'node:fs';
 import { types } from 'node:util';
 import { codeOf, Deadline, Files, isWindows, now, Volume, type Steps } from '../system';
-import { readAccessList, withGroupLimit, writeAccessList } from './access-list';
+import { handedOver, readAccessList, writeAccessList } from './access-list';
 import { updateError } from './update-error';
 
 export type Content = string | Uint8Array;
@@ -173,7 +173,7 @@ export class DataFile {
     const isSameOwner = isSameGroup && owners.uid === stats.uid;
     const bits = Number(stats.mode) & (isSameOwner ? 0o7777 : 0o777);
     const others = bits & 0o007;
-    if (list) writeAccessList(fd, isSameGroup ? list : withGroupLimit(list, others), this.name);
+    if (list) writeAccessList(fd, handedOver(list, stats, owners), this.name);
     return isSameGroup || list?.length ? bits : bits & (0o707 | (others << 3));
   }
 

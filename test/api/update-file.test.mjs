@@ -226,11 +226,12 @@ test(
 );
 
 test(
-  'a user who saves through an ACL keeps its other entries, and gives their own group nothing',
+  'a user who saves through an ACL shuts nobody out, and gives their own group nothing',
   { skip: unlessLinuxFor('ACLs') || unlessInstalled('setfacl') || unlessRoot },
   async (t) => {
     const path = dataPath(t, 'old');
     fs.chmodSync(dirname(path), 0o777);
+    fs.chownSync(path, 4002, 4004);
     execFileSync('setfacl', ['--set', 'u::rw,u:4001:rw,u:4003:-,g::rw,o::r', path]);
     const body = ({ inspectSync, updateFileSync }, _, path) => {
       inspectSync(path); // Loads the addon, which the user may be unable to reach.
@@ -242,7 +243,7 @@ test(
     await outcome(t, body, [path]);
     assert.equal(
       execFileSync('getfacl', ['-cnp', path], { encoding: 'utf8' }).trim().replaceAll('\n', ' '),
-      'user::rw- user:4001:rw- user:4003:--- group::r-- mask::rw- other::r--',
+      'user::rw- user:4001:rw- user:4002:rw- user:4003:--- group::r-- group:4004:rw- mask::rw- other::r--',
     );
   },
 );
