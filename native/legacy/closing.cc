@@ -5,28 +5,42 @@
 namespace kernlock {
 namespace {
 
-// So that a slow disk can't make descriptors and threads pile up.
-constexpr int kMostClosing = 4;
-int closing = 0;  // Guarded by the mutex.
+// So that a slow disk can't make descriptors pile up.
+constexpr int kMostQueued = 3;
 
+// Guarded by the mutex.
+os::File queue[kMostQueued];
+int queued = 0;
+bool isClosing = false;
+
+// Ends the run of closes if there is none.
+bool takeNext(os::File* file) {
+  os::Exclusive exclusive;
+  isClosing = queued > 0;
+  if (isClosing) *file = queue[--queued];
+  return isClosing;
+}
+
+// One thread serves them all, since a process may be allowed few.
 struct Closing final : Job {
-  explicit Closing(os::File file) : file(file) {}
-  void run(bool) override { os::close(file); }
-  bool deliver(const os::Exclusive&) override {
-    closing--;
-    return false;
+  void run(bool) override {
+    for (os::File file; takeNext(&file);) os::close(file);
   }
+  bool deliver(const os::Exclusive&) override { return false; }
   bool isCancelled() const override { return false; }
   bool isUrgent() const override { return false; }
-
-  os::File file;
 };
 
-bool start(Closing* job) {
+bool enqueue(os::File file) {
   os::Exclusive exclusive;
-  bool isStarted = closing < kMostClosing && startJob(exclusive, job) == kOk;
-  closing += isStarted;
-  return isStarted;
+  if (!isClosing) {
+    auto* job = new Closing;
+    isClosing = startJob(exclusive, job) == kOk;
+    if (!isClosing) delete job;
+  }
+  if (!isClosing || queued == kMostQueued) return false;
+  queue[queued++] = file;
+  return true;
 }
 
 // One call, so that a Worker that is terminated meanwhile can't leave the copy open.
@@ -34,11 +48,7 @@ void closeAside(const Call& call) {
   os::File copy;
   Status status = os::duplicate(os::borrow(integer(call[0])), &copy);
   napi_call_function(call.Env(), call.This(), call[1], 0, nullptr, nullptr);
-  if (status != kOk) return;
-  auto* job = new Closing(copy);
-  if (start(job)) return;
-  os::close(copy);
-  delete job;
+  if (status == kOk && !enqueue(copy)) os::close(copy);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ const skip = unlessStrace;
 /** Each thread's first close stalls. The main thread has its own behind it before the test starts. */
 const STALLED = 'strace -f -o /dev/null -e trace=close -e inject=close:delay_enter=500ms:when=1';
 
-/** How many removed directories are open after each of some locks, and once the threads are done. */
+/** How many removed directories are open after each of some locks. It ends once none is. */
 async function countOpen({ withLock, withLockSync }, { require }, path, rounds, isSync) {
   const fs = require('node:fs');
   const isRemoved = (fd) => {
