@@ -3,6 +3,7 @@ import { Deadline, Few, Files, now, runAsync, setTimeout, Volume, type Steps } f
 import type { CustomFs } from './custom-fs';
 import { failure } from './errors';
 import type { Held, Place } from './place';
+import { timerDelay } from './retries';
 import type { LockOptions } from './types';
 
 const WATCH_TICK_MS = 100;
@@ -63,7 +64,7 @@ export class Entry {
 
   checkIfDue(time: number): void {
     const { update } = this.options;
-    const interval = Math.max(Math.min(update ?? Infinity, this.place.stale / 2) || 0, 1000);
+    const interval = Math.max(timerDelay(Math.min(update ?? Infinity, this.place.stale / 2)), 1000);
     if (time < this.checkedAt + interval) return;
     this.checkedAt = Infinity; // A slow check must not be overtaken by the next.
     void this.check().then(() => (this.checkedAt = time));

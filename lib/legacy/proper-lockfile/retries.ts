@@ -11,8 +11,13 @@ export interface Schedule {
 
 const NO_RETRIES: Schedule = { pauseAfter: (): number => 0, total: 0 };
 
+/** How long a timer of the original's lasts: Node takes what is out of range for 1 ms. */
+export function timerDelay(milliseconds: number): number {
+  return milliseconds >= 1 && milliseconds < 2 ** 31 ? Number(milliseconds) : 1;
+}
+
 function listed(given: number[]): Schedule {
-  const pauses = given.map((pause) => Math.max(pause || 1, 1));
+  const pauses = given.map(timerDelay);
   return {
     pauseAfter: (attempt): number => pauses[attempt] ?? pauses.at(-1)!,
     total: pauses.reduce((total, pause) => total + pause, 0),
@@ -39,15 +44,14 @@ export function scheduleOf(given: LockOptions['retries']): Schedule {
   const pauseAfter = (attempt: number): number => {
     const stretch = options.randomize ? 1 + Math.random() : 1;
     const pause = Math.round(stretch * minTimeout * factor ** Math.min(attempt, MOST_PAUSES));
-    // No timer is shorter than 1 ms.
-    return Math.max(Math.min(pause, maxTimeout) || 1, 1);
+    return timerDelay(Math.min(pause, maxTimeout));
   };
   let total = options.forever ? Infinity : 0;
   for (let attempt = 0; attempt < Math.min(retries, MOST_PAUSES); attempt++) {
     total += pauseAfter(attempt);
   }
   if (retries > MOST_PAUSES) total += (retries - MOST_PAUSES) * pauseAfter(MOST_PAUSES);
-  return { pauseAfter, total: Math.min(total, options.maxRetryTime || Infinity) };
+  return { pauseAfter, total: Math.min(total, Number(options.maxRetryTime) || Infinity) };
 }
 
 /** As in the original, only a count is refused; the sync calls ignore the other forms. */

@@ -246,20 +246,26 @@ function scenarios({ lockfile: { lock, lockSync, unlock, unlockSync, check, chec
     for (const retries of [-1, false, null, NaN, [], { retries: 2, minTimeout: 0 }]) {
       await assert.rejects(lock(file, { retries }), LOCKED);
     }
+    for (const odd of [{ minTimeout: Infinity }, { minTimeout: 1, maxRetryTime: 'x' }]) {
+      await assert.rejects(lock(file, { retries: { retries: 1, ...odd } }), LOCKED);
+    }
     await unlock(file);
     for (const retries of ['3', { retries: '3' }, {}, [5], -1]) lockSync(file, { retries })();
   });
 
-  for (const [where, update, skip] of [
-    ['on the disk', NaN, unlessDeletedAtOnce],
-    ['in memory', false, unlessMemfs],
+  for (const [where, options, skip] of [
+    ['on the disk', { update: NaN }, unlessDeletedAtOnce],
+    ['under an endless stale', { stale: Infinity }, unlessDeletedAtOnce],
+    ['in memory', { update: false }, unlessMemfs],
   ]) {
     test(`a directory that is deleted ${where} is compromised by ENOENT`, { skip }, async (t) => {
       const file = dataFile(t);
       const disk = where === 'in memory' ? memfs({ [file]: '' }).fs : fs;
       const keepAlive = setTimeout(() => {}, 30_000);
       const error = await new Promise((onCompromised) => {
-        lock(file, { fs: disk, update, onCompromised }).then(() => disk.rmdirSync(`${file}.lock`));
+        lock(file, { fs: disk, ...options, onCompromised }).then(() =>
+          disk.rmdirSync(`${file}.lock`),
+        );
       });
       clearTimeout(keepAlive);
       assert.deepEqual([error.code, error.path], ['ECOMPROMISED', `${file}.lock`]);
