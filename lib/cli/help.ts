@@ -6,7 +6,7 @@ Usage:
       say who has the lock; exit 0 if free, 75 if held, 69 if it can't tell
   kernlock list [--json] [--overdue DURATION] [FOLDER...]
       show the locks that are in use
-  kernlock kill [--kill-after DURATION] [--slots N] FILE
+  kernlock kill [--kill-after DURATION] [--legacy-mkdir] [--slots N] FILE
       end the lock's holders and all that they started
   kernlock flock [-sxunoF] [-w SECONDS] [-E CODE] FILE COMMAND...|FD
   kernlock lockf [-knpsTw] [-t SECONDS] FILE COMMAND...|FD
@@ -33,7 +33,7 @@ Options of run:
   --stale DURATION        age at which such a directory with no pid is dead
   --quiet                 no waiting or skip message
 
-A duration is like 500ms, 30s, 1.5m or 2h. A bare number is seconds.
+A duration is like 500ms, 30s, 1.5m, 2h or 1d. A bare number is seconds.
 
 run exits with the command's code, or 128 + its signal; 64 usage; 73 can't
 lock; 75 skipped; 124 ran too long; 126 can't execute; 127 not found.

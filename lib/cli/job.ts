@@ -1,12 +1,8 @@
 import { constants } from 'node:os';
-import { codeOf, isWindows, quote } from '../system';
+import { codeOf, isWindows } from '../system';
 import { become, startChild, type ChildOptions } from './children';
 import { callersVariables, callersWords, nameOf, toBytes } from './launch';
-
-export interface Failure {
-  code: string;
-  message: string;
-}
+import { startFailure, type Failure } from './start-failure';
 
 export interface Ending {
   /** The job's exit code, or 128 + its signal. */
@@ -29,12 +25,6 @@ export interface JobOptions extends Pick<ChildOptions, 'ignoredSignals' | 'leads
   descriptors: number[];
   /** Changes to the caller's environment. */
   variables?: Record<string, string>;
-}
-
-function startFailure(code: string, [program = '']: string[]): Failure {
-  const why = code === 'ENOENT' ? 'not found' : code === 'EACCES' ? 'permission denied' : code;
-  const hint = isWindows ? '. A batch file, such as npm, needs "cmd /c" before it' : '';
-  return { code, message: `can't execute ${quote(program)}: ${why}${hint}` };
 }
 
 function neverStarted(code: string, command: string[]): Ending {

@@ -1,13 +1,12 @@
-import { existsSync } from 'node:fs';
-import { LockError, printable, quote, runAsync, type Holder } from '../system';
+import { LockError, printable, runAsync, type Holder } from '../system';
 import { describeHolders } from '../holders';
 import { examine, type Findings } from '../lock';
 import { inspectSlots } from '../api/slots';
 import { ageOf, describeAge } from './age';
 import { flagsAndOperands, type FlagTypes } from './flags';
 import { HELP } from './help';
-import { Exit, ExitCode, print, usageError, warn } from './output';
-import { TARGET_FLAGS, targetOf, warnOfOtherSlots } from './target';
+import { Exit, ExitCode, print, usageError } from './output';
+import { TARGET_FLAGS, targetOf, warnOfOtherSlots, warnOfWrongFile } from './target';
 
 const FLAGS: FlagTypes = {
   json: { type: 'boolean' },
@@ -47,10 +46,7 @@ export async function status(args: string[]): Promise<number> {
       : await runAsync(examine(request.spec, request.deadline));
     const { state } = findings;
     print(flags.has('json') ? printable(JSON.stringify(state)) : describe(findings));
-    // It may be mistyped. The bridge's files, though, are gone whenever it is free.
-    const { spec } = request;
-    const isMissing = state.locked === false && !spec.bridge && !existsSync(spec.file);
-    if (isMissing && !flags.has('json')) warn(`${quote(file)} does not exist`);
+    if (state.locked === false && !flags.has('json')) warnOfWrongFile(file, request);
     warnOfOtherSlots(file, flags);
     return state.locked === null ? ExitCode.Unavailable : state.locked ? ExitCode.Busy : 0;
   } catch (error) {

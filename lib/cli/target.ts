@@ -6,7 +6,7 @@ import { followLinks } from '../api/real-path';
 import { slotFile } from '../api/slots';
 import { Survey } from '../holders';
 import { examine } from '../lock';
-import { quote, runSync } from '../system';
+import { Deadline, quote, runSync } from '../system';
 import { count, MOST, type Flag, type FlagTypes } from './flags';
 import { reachable } from './launch';
 import { usageError, warn } from './output';
@@ -43,6 +43,22 @@ function heldSlots({ spec, deadline }: Request): number[] {
     if (!names.has(basename(path))) return false;
     return runSync(examine({ ...spec, file: path }, patient, survey)).state.locked;
   });
+}
+
+/** "Free" alone would hide a wrong name or working folder, or that `updateFile` is at work. */
+export function warnOfWrongFile(file: string, { spec }: Request): void {
+  // The bridge's files are gone whenever it is free.
+  if (spec.bridge) return;
+  if (!existsSync(spec.file)) warn(`${quote(file)} does not exist`);
+  try {
+    const beside = `${runSync(followLinks(new Deadline(file, true), spec.file))}.lock`;
+    if (!existsSync(beside)) return;
+    const other = targetOf(beside, new Map(), true);
+    const { locked } = runSync(examine(other.spec, other.deadline, new Survey(false))).state;
+    if (locked) warn(`${quote(beside)} is held, which is the lock for updating that file`);
+  } catch {
+    // It is only a hint.
+  }
 }
 
 /** FILE alone is slot 0, and an answer about that one could be taken for the whole lock's. */

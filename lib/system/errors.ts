@@ -85,7 +85,8 @@ const REASONS: Record<string, string> = {
   EMFILE: NO_DESCRIPTORS,
   ENFILE: NO_DESCRIPTORS,
   ENAMETOOLONG: 'the name is too long. Choose a shorter one',
-  ENOENT: 'its folder does not exist. Create the folder first, or pass createFolder',
+  ENOENT:
+    'its folder does not exist. Create the folder first, or pass createFolder (--create-folder)',
   ENOLCK: CANNOT_LOCK,
   ENOSYS: CANNOT_LOCK,
   ENOTSUP: CANNOT_LOCK,

@@ -40,7 +40,7 @@ describe('kernlock kill', { concurrency: 4, skip: unlessPosix }, () => {
 
   test('says that a file is missing, since "free" alone would hide a typo', async (t) => {
     const path = lockPath(t);
-    assert.match((await kill(path)).stderr, /there is no file/);
+    assert.match((await kill(path)).stderr, /does not exist/);
     writeFileSync(path, '');
     assert.equal((await kill(path)).stderr, '');
   });

@@ -64,20 +64,19 @@ describe('kernlock list', { concurrency: 4 }, () => {
   );
 
   test(
-    'fits 80 columns, and no name or label can forge a row',
+    'cuts a label to fit 80 columns but never a path, and no name or label can forge a row',
     { skip: unlessPosix },
     async (t) => {
       const folder = scratch(t);
       const label = `x\nfake.lock held\x1b[2J\u202e${'y'.repeat(900)}`;
-      await holder(t, join(folder, `${'n'.repeat(240)}\r.lock`), { label });
+      const rows = async () => (await list(folder)).stdout.trimEnd().split('\n');
       await holder(t, join(folder, 'wide.lock'), { label: '備'.repeat(60) });
-      const lines = (await list(folder)).stdout.trimEnd().split('\n');
+      for (const line of await rows()) assert.ok(line.replaceAll('備', '..').length <= 80, line);
+      await holder(t, join(folder, `${'n'.repeat(240)}\r.lock`), { label });
+      const lines = await rows();
       assert.equal(lines.length, 3);
-      assert.match(lines[1], /^\.\.\.n+\\u000d\.lock +held +x\\u000a/);
-      for (const line of lines) {
-        assert.ok(line.replaceAll('備', '..').length <= 80, line);
-        assert.doesNotMatch(line, /[\p{Cc}\u202e]/u);
-      }
+      assert.match(lines[1], /^n{240}\\u000d\.lock +held +x\\u000a.{14}\.\.\. /);
+      for (const line of lines) assert.doesNotMatch(line, /[\p{Cc}\u202e]/u);
       assert.doesNotMatch((await list(folder, '--json')).stdout, /\u202e/);
     },
   );

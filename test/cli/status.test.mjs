@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { readdirSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
-import { inspect } from 'kernlock';
+import { inspect, updateFile } from 'kernlock';
 import { cli, KERNLOCK } from '../support/command.mjs';
 import { lockPath, scratch } from '../support/files.mjs';
 import { holder } from '../support/locks.mjs';
@@ -17,6 +17,16 @@ describe('kernlock status', { concurrency: 4 }, () => {
     assert.equal(code, 0);
     assert.match(stdout, /free/);
     assert.deepEqual(readdirSync(dirname(path)), []);
+  });
+
+  test("points from a data file to updateFile's lock, while that is held", async (t) => {
+    const path = join(scratch(t), 'data');
+    await updateFile(path, () => 'new');
+    assert.equal((await status(path)).stderr, '');
+    await holder(t, `${path}.lock`);
+    const { stdout, stderr } = await status(path);
+    assert.equal(stdout, 'free\n');
+    assert.match(stderr, /data\.lock' is held/);
   });
 
   test('says when the file does not exist, but not with --json', async (t) => {

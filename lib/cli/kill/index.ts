@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { isWindows, LockError, now, quote, runSync, Volume, type ProcessRow } from '../../system';
 import { describeHolders, Survey } from '../../holders';
@@ -6,8 +5,8 @@ import { examine, type Findings } from '../../lock';
 import { slotFiles } from '../../api/slots';
 import { duration, flagsAndOperands, type FlagTypes } from '../flags';
 import { HELP } from '../help';
-import { Exit, ExitCode, print, usageError, warn } from '../output';
-import { TARGET_FLAGS, targetOf, warnOfOtherSlots } from '../target';
+import { Exit, ExitCode, print, usageError } from '../output';
+import { TARGET_FLAGS, targetOf, warnOfOtherSlots, warnOfWrongFile } from '../target';
 import { Family, signal } from './family';
 import { Holds } from './proof';
 
@@ -110,8 +109,7 @@ export async function kill(args: string[]): Promise<number> {
     );
     if (ended.length > 0) print(`ended ${describeHolders(ended.flat())}`);
     else print(held.length > 0 ? 'released' : 'free');
-    // "free" alone would hide a wrong name or working folder.
-    if (held.length === 0 && !existsSync(spec.file)) warn(`there is no file ${quote(file)}`);
+    if (held.length === 0) warnOfWrongFile(file, request);
     warnOfOtherSlots(file, flags);
     return 0;
   } catch (error) {

@@ -1,4 +1,4 @@
-// The table that `list` prints: a row for each holder, within 80 columns.
+// The table that `list` prints: a row for each holder, within 80 columns unless a path is long.
 import { hostname } from 'node:os';
 import type { LockState } from '../../holders';
 import { printable, type Holder } from '../../system';
@@ -11,8 +11,8 @@ export interface ListedLock extends LockState {
 const WIDTH = 80;
 const GAP = '  ';
 const HEADINGS = ['FILE', 'STATE', 'LABEL', 'PID', 'AGE', 'WAITERS'];
-const [FILE, LABEL] = [0, 2];
-const NARROWEST = 12;
+const LABEL = 2;
+const NARROWEST_LABEL = 24;
 const LONGEST_HOST = 12;
 const ELLIPSIS = '...';
 const NONE = '-';
@@ -28,13 +28,11 @@ function widthOf(text: string): number {
   return width;
 }
 
-/** A path keeps its end, and other text its start. */
-function shorten(text: string, width: number, keepsEnd: boolean = false): string {
+function shorten(text: string, width: number): string {
   if (widthOf(text) <= width) return text;
-  const characters = keepsEnd ? Array.from(text).toReversed() : Array.from(text);
   let room = width - ELLIPSIS.length;
-  const kept = characters.filter((one) => (room -= widthOf(one)) >= 0);
-  return keepsEnd ? ELLIPSIS + kept.toReversed().join('') : kept.join('') + ELLIPSIS;
+  const kept = Array.from(text).filter((one) => (room -= widthOf(one)) >= 0);
+  return kept.join('') + ELLIPSIS;
 }
 
 function pidOf({ pid, hostname: host }: Holder): string {
@@ -61,14 +59,11 @@ export function table(locks: ListedLock[]): string {
   const widths = HEADINGS.map((_, column) =>
     rows.reduce((most, row) => Math.max(most, widthOf(row[column]!)), 0),
   );
-  // The label gives way first, since the file is what the next command needs.
-  for (const column of [LABEL, FILE]) {
-    const excess = widths.reduce((sum, width) => sum + GAP.length + width) - WIDTH;
-    const width = widths[column]!;
-    widths[column] = Math.min(width, Math.max(NARROWEST, width - excess));
-  }
+  // A path is never cut, since the next command needs it.
+  const excess = widths.reduce((sum, width) => sum + GAP.length + width) - WIDTH;
+  widths[LABEL] = Math.min(widths[LABEL]!, Math.max(NARROWEST_LABEL, widths[LABEL]! - excess));
   const cell = (text: string, column: number): string => {
-    const shown = shorten(text, widths[column]!, column === FILE);
+    const shown = shorten(text, widths[column]!);
     return shown + ' '.repeat(widths[column]! - widthOf(shown));
   };
   return rows.map((row) => row.map(cell).join(GAP).trimEnd()).join('\n');

@@ -1,5 +1,14 @@
 import type { Grant, Hold } from '../../lock';
-import { Deadline, isWindows, LockError, processCalls, now, runAsync, runSync } from '../../system';
+import {
+  Deadline,
+  isWindows,
+  LockError,
+  processCalls,
+  now,
+  quote,
+  runAsync,
+  runSync,
+} from '../../system';
 import { announceWrapper, describeHolders } from '../../holders';
 import { Descendants } from './descendants';
 import { descriptorsOf, inheritedDescriptors, letGo, reserveShellNumbers } from '../descriptors';
@@ -82,7 +91,7 @@ async function supervise(
   if (job.pid !== undefined) for (const hold of holds) await nameJob(hold, job.pid);
 
   const isOverdue = await outlasts(job, options.maxRuntimeMs);
-  if (isOverdue) warn('the job has reached --max-runtime');
+  if (isOverdue) warn(`${quote(options.lock.label)} has reached --max-runtime, and is being ended`);
   if (isOverdue) await descendants?.end(options.killAfterMs);
   const killed =
     options.killsLeftovers && !isOverdue ? await descendants?.endLeftovers(options.killAfterMs) : 0;

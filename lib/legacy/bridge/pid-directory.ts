@@ -5,7 +5,7 @@ import { LockDirectory } from './lock-directory';
 import { pidFileIn, stamp, STICKY, type Place } from './owner';
 
 const IS_FILE =
-  'it is a file, where legacyMkdir needs a directory. Pass the directory that old code makes, which for proper-lockfile is this path with .lock added';
+  'it is a file, and with legacyMkdir every path must be a lock directory. Pass the directory that old code makes, which for proper-lockfile is this path with .lock added';
 
 /** A mkdir lock, whose `pid` file tells old code whether its holder lives. */
 export class PidDirectory extends LockDirectory {

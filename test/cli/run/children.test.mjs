@@ -160,7 +160,7 @@ describe('--max-runtime', suite, () => {
       ...shell('sleep 600 & wait'),
     ]);
     assert.equal(code, 124);
-    assert.match(stderr, /--max-runtime/);
+    assert.match(stderr, /'sh' has reached --max-runtime/);
     assert.equal(logLines(`${path}.log`)[0].status, 'timed_out');
   });
 

@@ -84,6 +84,20 @@ describe('the job', suite, () => {
     }
   });
 
+  test('whose interpreter is missing says so, and names CRLF', async (t) => {
+    const path = lockPath(t);
+    const env = { ...process.env, PATH: `${dirname(path)}:${process.env.PATH}` };
+    for (const [line, job, reason] of [
+      ['#!/bin/sh\r\n', `${path}.sh`, /it has CRLF line ends/],
+      ['#! /no/shell -e\n', 'job.lock.sh', /its interpreter '\/no\/shell' is not found/],
+    ]) {
+      writeFileSync(`${path}.sh`, line, { mode: 0o755 });
+      const { code, stderr } = await run([path, '--', job], { env });
+      assert.equal(code, 127);
+      assert.match(stderr, reason);
+    }
+  });
+
   test('may be a script with no #! line, as in a shell', async (t) => {
     const path = lockPath(t);
     writeFileSync(`${path}.sh`, 'exit 9\n', { mode: 0o755 });
