@@ -6,12 +6,29 @@
 
 #include "os/os.h"
 
-#define KERNLOCK_EXPORT(name, data) \
-  exports.Set(#name, Napi::Function::New<name>(exports.Env(), #name, data))
+#define KERNLOCK_EXPORT(name, data) offer(exports, #name, asCallback<name>, data)
 
 namespace kernlock {
 
 using Call = Napi::CallbackInfo;
+
+template <Napi::Value (*function)(const Call&)>
+napi_value asCallback(napi_env env, napi_callback_info info) {
+  return function(Call(env, info));
+}
+
+template <void (*function)(const Call&)>
+napi_value asCallback(napi_env env, napi_callback_info info) {
+  function(Call(env, info));
+  return nullptr;
+}
+
+// Napi::Function::New would repeat this, with its error handling, for each function.
+inline void offer(Napi::Object exports, const char* name, napi_callback callback, void* data) {
+  napi_value function = nullptr;
+  napi_create_function(exports.Env(), name, NAPI_AUTO_LENGTH, callback, data, &function);
+  napi_set_named_property(exports.Env(), exports, name, function);
+}
 
 void exportLocks(Napi::Object exports);
 void exportHolders(Napi::Object exports);
