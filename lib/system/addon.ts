@@ -21,6 +21,10 @@ interface DirectoryCalls {
   /** Keeps an open directory fresh. If this thread ends first, and it is at `path`, it is removed. */
   startTending(directory: number, path: string): Status;
   stopTending(directory: number): void;
+  /** False also if that can't be told. */
+  isAt(directory: number, path: string): boolean;
+  /** 0 if that can't be told. */
+  modeOf(directory: number): number;
   /** Not on Windows. Keeps a copy of `fd` while `close` runs, and leaves that to a thread to close. */
   closeAside(fd: number, close: () => void): void;
   renameWithoutReplacing(from: string, to: string): Status;

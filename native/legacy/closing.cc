@@ -1,4 +1,4 @@
-// Closing a descriptor without waiting for the disk. lib/legacy/bridge/closing.ts says why.
+// Closing a descriptor without waiting for the disk. OpenDirectory in lib/legacy/ says why.
 #include "../exports.h"
 #include "../threads/pool.h"
 

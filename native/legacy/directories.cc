@@ -51,15 +51,19 @@ Tended* withdraw(os::File directory) {
   return entry;
 }
 
+bool isNamed(os::File directory, const Text& path) {
+  os::Identity own, found;
+  return os::identify(directory, &own) == kOk && os::identify(path.data(), false, &found) == kOk &&
+         found.inode == own.inode &&
+         // Wine finds a handle's volume by its first name, and so gives none after a rename.
+         (found.device == own.device || own.device == 0);
+}
+
 // Its pid file names a process that lives on, so old code would wait for ever.
 void removeOrphan(void* argument) {
   Tended* entry = static_cast<Tended*>(argument);
   withdraw(entry->directory);
-  os::Identity own, found;
-  if (os::identify(entry->directory, &own) == kOk &&
-      os::identify(entry->path.data(), false, &found) == kOk && found.inode == own.inode &&
-      // Wine finds a handle's volume by its first name, and so gives none after a rename.
-      (found.device == own.device || own.device == 0)) {
+  if (isNamed(entry->directory, entry->path)) {
     Text pidFile = entry->path;
     pidFile.back() = os::kSeparator;
     pidFile.insert(pidFile.end(), {'p', 'i', 'd', '\0'});
@@ -88,6 +92,16 @@ void stopTending(const Call& call) {
   delete entry;
 }
 
+Napi::Value isAt(const Call& call) {
+  return Napi::Boolean::New(call.Env(), isNamed(os::borrow(integer(call[0])), text(call[1])));
+}
+
+Napi::Value modeOf(const Call& call) {
+  os::Identity identity;
+  os::identify(os::borrow(integer(call[0])), &identity);
+  return number(call, static_cast<int>(identity.mode));
+}
+
 Napi::Value renameWithoutReplacing(const Call& call) {
   return number(call, os::renameWithoutReplacing(text(call[0]).data(), text(call[1]).data()));
 }
@@ -97,6 +111,8 @@ Napi::Value renameWithoutReplacing(const Call& call) {
 void exportLegacy(Napi::Object exports) {
   KERNLOCK_EXPORT(startTending, nullptr);
   KERNLOCK_EXPORT(stopTending, nullptr);
+  KERNLOCK_EXPORT(isAt, nullptr);
+  KERNLOCK_EXPORT(modeOf, nullptr);
   KERNLOCK_EXPORT(renameWithoutReplacing, nullptr);
 }
 

@@ -30,6 +30,7 @@ struct Identity {
   uint64_t inode = 0;
   bool isDirectory = false;
   bool hasOtherNames = false;
+  unsigned mode = 0;  // As in stat, where identify() can tell.
   bool operator==(const Identity& other) const {
     return device == other.device && inode == other.inode;
   }

@@ -1,6 +1,7 @@
 import type { BigIntStats } from 'node:fs';
-import { done, type Steps } from '../../system';
+import { DONE, type Steps } from '../../system';
 import { LockDirectory } from './lock-directory';
+import type { OpenDirectory } from './open-directory';
 import { isSigned, pidFileIn, SIGNED_MODE } from './owner';
 
 /** Other systems, and Deno, drop the sticky bit. */
@@ -24,7 +25,7 @@ export class EmptyDirectory extends LockDirectory {
     return isOurs;
   }
 
-  protected override note(own: { fd: number; stats: BigIntStats }): Steps<void> {
-    return this.signs && isSigned(own.stats) ? done(undefined) : super.note(own);
+  protected override note(own: OpenDirectory): Steps<void> {
+    return this.signs && isSigned(own.mode) ? DONE : super.note(own);
   }
 }

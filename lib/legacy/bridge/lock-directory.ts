@@ -6,17 +6,17 @@ import {
   codeOf,
   Deadline,
   directoryCalls,
+  done,
   DONE,
   errnoName,
   Files,
-  isSameFile,
   isWindows,
   Status,
   statusError,
   type Steps,
 } from '../../system';
 import { releasedAtExit } from '../at-exit';
-import { closeDirectory } from './closing';
+import { OpenDirectory } from './open-directory';
 import { isOurs, judgeOldOwner, NOTED_MODE, pidFileIn, stamp, type Place } from './owner';
 import { SideFile } from './side-file';
 
@@ -36,8 +36,7 @@ export abstract class LockDirectory implements HeldDirectory {
   protected readonly side: SideFile;
   /** Where the directory is built, so that it appears whole and already noted. */
   protected readonly draft: string;
-  /** Kept open, so that its inode number can't go to another directory. */
-  protected own: { fd: number; stats: BigIntStats } | undefined;
+  protected own: OpenDirectory | undefined;
   /** Why the release left the directory standing. */
   removalError: Error | undefined;
   /** Whether the directory in the way has been shown to be old code's, so no note speaks of it. */
@@ -84,8 +83,8 @@ export abstract class LockDirectory implements HeldDirectory {
     }
   }
 
-  *isIntact(): Steps<boolean> {
-    return this.own !== undefined && isSameFile(yield* this.files.look(this.path), this.own.stats);
+  isIntact(): Steps<boolean> {
+    return this.own?.isAt(this.files, this.path) ?? done(false);
   }
 
   *release(sync: boolean): Steps<void> {
@@ -98,10 +97,10 @@ export abstract class LockDirectory implements HeldDirectory {
     // The side file may be all that shows a standing directory to be dead, so in doubt it stays.
     let keepsNote = true;
     try {
-      const found = this.isOldCodes ? undefined : yield* files.look(this.path);
-      wasIntact = this.own !== undefined && isSameFile(found, this.own.stats);
+      wasIntact = yield* this.isIntact();
       if (wasIntact) yield* this.remove();
-      keepsNote = found?.isDirectory() === true && !this.own;
+      const mayBeDeadHolders = !this.own && !this.isOldCodes;
+      keepsNote = mayBeDeadHolders && (yield* files.look(this.path))?.isDirectory() === true;
     } catch (error) {
       this.removalError = error as Error;
     }
@@ -171,23 +170,18 @@ export abstract class LockDirectory implements HeldDirectory {
   /** Makes the directory this holder's own, notes that, and keeps it fresh. */
   protected *adopt(path: string): Steps<void> {
     const { files } = this;
-    const fd = yield* files.call('open', path, isWindows ? 'r+' : 'r');
-    try {
-      this.own = { fd, stats: yield* files.call('fstat', fd, { bigint: true }) };
-    } finally {
-      if (!this.own) yield* files.attempt([], 'close', fd);
-    }
-    if (!(this.own.stats.mode & 0o004n)) yield* this.side.share(files);
-    yield* stamp(files, path, this.own.stats);
-    yield* this.note(this.own);
+    const own = (this.own = yield* OpenDirectory.open(files, path));
+    if (!(own.mode & 0o004)) yield* this.side.share(files);
+    if (isWindows) yield* stamp(files, path, yield* own.stats(files));
+    yield* this.note(own);
     // Before a draft gets its name, since a Worker may be terminated between any two steps.
-    const status = directoryCalls().startTending(fd, this.path);
+    const status = directoryCalls().startTending(own.fd, this.path);
     if (status !== Status.Ok) throw statusError(status, files.deadline.name);
   }
 
   /** Leaves proof that the directory is a kernlock holder's. */
-  protected note(own: { fd: number; stats: BigIntStats }): Steps<void> {
-    return this.side.note(this.files, own.stats);
+  protected *note(own: OpenDirectory): Steps<void> {
+    yield* this.side.note(this.files, yield* own.stats(this.files));
   }
 
   protected makeDirectory(mode: number): Steps<boolean> {
@@ -232,10 +226,10 @@ export abstract class LockDirectory implements HeldDirectory {
   }
 
   private disown(): Steps<void> {
-    if (!this.own) return DONE;
-    const { fd } = this.own;
+    const { own } = this;
+    if (!own) return DONE;
     this.own = undefined;
-    directoryCalls().stopTending(fd);
-    return closeDirectory(this.files, fd);
+    directoryCalls().stopTending(own.fd);
+    return own.close(this.files);
   }
 }

@@ -1,5 +1,5 @@
 // Judging who made a lock directory, and whether they live.
-import type { BigIntStats } from 'node:fs';
+import { constants, type BigIntStats } from 'node:fs';
 import { sep } from 'node:path';
 import {
   codeOf,
@@ -50,8 +50,8 @@ export function noteOn(stats: BigIntStats): string {
  */
 export const SIGNED_MODE = STICKY | 0o755;
 
-export function isSigned(stats: BigIntStats): boolean {
-  return (Number(stats.mode) & (STICKY | 0o022)) === STICKY && stats.isDirectory();
+export function isSigned(mode: number): boolean {
+  return (mode & (constants.S_IFMT | STICKY | 0o022)) === (constants.S_IFDIR | STICKY);
 }
 
 /** Windows has no sticky bit, so this access time, in 2096, does its work. FAT keeps only the day. */
@@ -107,7 +107,7 @@ export function* isOurs(
   trustsMode: boolean,
 ): Steps<boolean> {
   if (isNoted(yield* readStart(files, place.sideFile, LARGEST_NOTE), stats)) return true;
-  if (!trustsMode || !isSigned(stats)) return false;
+  if (!trustsMode || !isSigned(Number(stats.mode))) return false;
   // A side file that is the younger has replaced the one that the directory's maker may still hold.
   const side = yield* files.look(place.sideFile);
   if (!side || side.birthtimeNs > stats.birthtimeNs) return false;

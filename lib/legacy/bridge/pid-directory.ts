@@ -2,6 +2,7 @@ import type { BigIntStats } from 'node:fs';
 import type { PathLock } from '../../lock';
 import { LockError, type Files, type Steps } from '../../system';
 import { LockDirectory } from './lock-directory';
+import type { OpenDirectory } from './open-directory';
 import { pidFileIn, stamp, STICKY, type Place } from './owner';
 
 const IS_FILE =
@@ -45,13 +46,10 @@ export class PidDirectory extends LockDirectory {
     return true;
   }
 
-  protected override *note(own: { fd: number; stats: BigIntStats }): Steps<void> {
-    const mode = Number(own.stats.mode) & 0o7777;
-    if (mode & STICKY && mode & 0o022) {
-      // The umask lets other users clear the pid file, and the sticky bit would stop them.
-      yield* this.files.attempt([], 'fchmod', own.fd, mode & ~STICKY);
-      own.stats = yield* this.files.call('fstat', own.fd, { bigint: true });
-    }
+  protected override *note(own: OpenDirectory): Steps<void> {
+    // The umask lets other users clear the pid file, and the sticky bit would stop them.
+    if (own.mode & STICKY && own.mode & 0o022)
+      yield* own.changeMode(this.files, own.mode & ~STICKY);
     yield* super.note(own);
   }
 

@@ -2,6 +2,7 @@ import type { BigIntStats } from 'node:fs';
 import type { PathLock } from '../../lock';
 import { done, isWindows, type Files, type Steps } from '../../system';
 import { EmptyDirectory } from '../bridge';
+import type { OpenDirectory } from '../bridge/open-directory';
 import { SIGNED_MODE, STICKY, type Place } from '../bridge/owner';
 import type { CustomFs } from './custom-fs';
 
@@ -32,7 +33,7 @@ export class CallersDirectory extends EmptyDirectory {
     return this.filesFor('mkdir')?.makeDirectory(this.plainPath) ?? super.makeDirectory(mode);
   }
 
-  protected override note(own: { fd: number; stats: BigIntStats }): Steps<void> {
+  protected override note(own: OpenDirectory): Steps<void> {
     return this.filesFor('mkdir') && !isWindows ? this.noteAsSticky(own) : super.note(own);
   }
 
@@ -50,9 +51,8 @@ export class CallersDirectory extends EmptyDirectory {
     return this.path.replace(/^\\\\\?\\UNC\\/, '\\\\').replace(/^\\\\\?\\(?=\w:)/, '');
   }
 
-  private *noteAsSticky(own: { fd: number; stats: BigIntStats }): Steps<void> {
-    yield* this.files.attempt([], 'fchmod', own.fd, (Number(own.stats.mode) & 0o7777) | STICKY);
-    own.stats = yield* this.files.call('fstat', own.fd, { bigint: true });
+  private *noteAsSticky(own: OpenDirectory): Steps<void> {
+    yield* own.changeMode(this.files, own.mode | STICKY);
     yield* super.note(own);
   }
 

@@ -24,7 +24,7 @@ Status opened(int descriptor, File* file) {
 Status identified(int result, const struct stat& facts, Identity* identity) {
   if (result < 0) return statusOf(result);
   *identity = {static_cast<uint64_t>(facts.st_dev), facts.st_ino, S_ISDIR(facts.st_mode),
-               S_ISREG(facts.st_mode) && facts.st_nlink > 1};
+               S_ISREG(facts.st_mode) && facts.st_nlink > 1, facts.st_mode};
   return kOk;
 }
 
