@@ -10,6 +10,13 @@ import type { Place } from './place';
 import { asksForRetries } from './retries';
 import type { CheckOptions, LockOptions } from './types';
 
+/** The last place that only its paths decided. Most programs lock one file, again and again. */
+let last: { spelled: string; lockfilePath: unknown; place: Place } | undefined;
+
+function resolved(path: string): string {
+  return last && path === last.spelled ? last.spelled : resolve(path);
+}
+
 /** Node's fs also takes a Buffer or a file: URL, so the original does wherever it passes a path on. */
 function textOf(path: unknown): string {
   if (typeof path === 'string') return path;
@@ -25,23 +32,23 @@ export function canonical(file: string, options: LockOptions, sync: boolean): St
   if (sync && asksForRetries(options.retries)) {
     throw failure('ESYNC', 'Cannot use retries with the sync api');
   }
-  if (!followsLinks(options)) return done(resolve(file));
+  if (!followsLinks(options)) return done(resolved(file));
   const custom = CustomFs.of(options.fs, sync);
   return custom?.has('realpath') ? custom.files.call('realpath', file) : realPathOf(file, sync);
 }
 
 function* realPathOf(file: string, sync: boolean): Steps<string> {
-  const resolved = resolve(textOf(file));
-  const inside = new Volume(`${resolved}/inside`);
-  const volume = inside.isLocal ? inside : new Volume(resolved);
+  const path = resolved(textOf(file));
+  const inside = new Volume(`${path}/inside`);
+  const volume = inside.isLocal ? inside : new Volume(path);
   const deadline = new Deadline(file, sync, Infinity);
-  const found = yield* new Files(deadline, volume).attempt([], 'realpath', resolved);
+  const found = yield* new Files(deadline, volume).attempt([], 'realpath', path);
   // The original's slower realpath has errors of its own, and knows some drives that the system's doesn't.
   return (
     found ??
     (yield* new Files(deadline, volume, { realpath, realpathSync } as typeof fs).call(
       'realpath',
-      resolved,
+      path,
     ))
   );
 }
@@ -63,13 +70,20 @@ function isPathObject(path: unknown): boolean {
 
 export function* locate(given: string, options: CheckOptions, sync: boolean): Steps<Place> {
   const file = yield* canonical(given, options, sync);
+  const spelled = followsLinks(options) ? resolved(textOf(given)) : file;
+  const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
+  const custom = CustomFs.of(options.fs, sync);
+  const { lockfilePath } = options;
+  const known = last?.spelled === spelled && last.lockfilePath === lockfilePath && last.place;
+  if (known && known.file === file && known.stale === stale && !custom) return known;
+
   const directory = directoryFor(given, file, options);
   // Node's own TypeError again. The addon would read the path only as far as the NUL.
   if (directory.includes('\0')) statSync(directory);
-  const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
-  const custom = CustomFs.of(options.fs, sync);
   const isApart = custom !== undefined && !(yield* custom.reachesDisk(directory));
-  const spelled = followsLinks(options) ? resolve(textOf(given)) : file;
   const asSpelled = spelled === file ? directory : directoryFor(spelled, spelled, options);
-  return { file, directory, asSpelled, stale, custom, isApart };
+  const place = { file, directory, asSpelled, stale, custom, isApart, spec: undefined };
+  const isFixed = !lockfilePath || resolve(textOf(lockfilePath)) === lockfilePath;
+  if (isFixed && !custom) last = { spelled, lockfilePath, place };
+  return place;
 }

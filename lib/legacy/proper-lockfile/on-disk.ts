@@ -36,7 +36,7 @@ function specFor({ file, directory, asSpelled, stale, custom }: Place): LockSpec
 /** Null if it stayed busy. */
 export function* takeOnDisk(place: Place, deadline: Deadline): Steps<Held | null> {
   try {
-    const hold = yield* acquire(specFor(place), deadline, true);
+    const hold = yield* acquire((place.spec ??= specFor(place)), deadline, true);
     return hold && new HeldOnDisk(hold);
   } catch (error) {
     // To proper-lockfile, a lock that this very process holds is just busy.
@@ -71,7 +71,7 @@ class HeldOnDisk implements Held {
 
 export function* isHeldOnDisk(deadline: Deadline, place: Place): Steps<boolean> {
   const { directory, custom } = place;
-  const spec = specFor(place);
+  const spec = (place.spec ??= specFor(place));
   try {
     if (custom?.has('stat')) yield* custom.stat(directory);
     const status = yield* probeLock(deadline, spec, done<Status>);

@@ -1,3 +1,4 @@
+import type { LockSpec } from '../../lock';
 import type { Steps } from '../../system';
 import type { CustomFs } from './custom-fs';
 
@@ -12,6 +13,8 @@ export interface Place {
   custom: CustomFs | undefined;
   /** Whether `custom` is something other than the real disk. */
   isApart: boolean;
+  /** Its lock on the real disk, once that has been needed. */
+  spec: LockSpec | undefined;
 }
 
 export function isFresh(mtime: Date, { stale }: Place): boolean {
