@@ -54,12 +54,12 @@ function* realPathOf(file: string, sync: boolean): Steps<string> {
 }
 
 /** A `lockfilePath` inside the target is spelled from `file`, by which it is known to be inside. */
-function directoryFor(given: string, file: string, { lockfilePath }: CheckOptions): string {
+function directoryFor(target: string, file: string, { lockfilePath }: CheckOptions): string {
   if (!lockfilePath) return `${file}.lock`;
   // Node's own TypeError, for what is no path.
   if (typeof lockfilePath !== 'string' && !isPathObject(lockfilePath)) statSync(lockfilePath);
   const spelled = textOf(lockfilePath);
-  const [target, directory] = [resolve(textOf(given)), resolve(spelled)];
+  const directory = resolve(spelled);
   const isRespelled = target !== file && directory.startsWith(target + sep);
   return isRespelled ? file + directory.slice(target.length) : spelled;
 }
@@ -69,15 +69,16 @@ function isPathObject(path: unknown): boolean {
 }
 
 export function* locate(given: string, options: CheckOptions, sync: boolean): Steps<Place> {
+  // Before any pause, in which the working folder may change.
+  const spelled = resolved(textOf(given));
   const file = yield* canonical(given, options, sync);
-  const spelled = followsLinks(options) ? resolved(textOf(given)) : file;
   const stale = Math.max('stale' in options ? options.stale || 0 : 10_000, 2000);
   const custom = CustomFs.of(options.fs, sync);
   const { lockfilePath } = options;
   const known = last?.spelled === spelled && last.lockfilePath === lockfilePath && last.place;
   if (known && known.file === file && known.stale === stale && !custom) return known;
 
-  const directory = directoryFor(given, file, options);
+  const directory = directoryFor(spelled, file, options);
   // Node's own TypeError again. The addon would read the path only as far as the NUL.
   if (directory.includes('\0')) statSync(directory);
   const isApart = custom !== undefined && !(yield* custom.reachesDisk(directory));

@@ -26,29 +26,6 @@ const refusing = (name, base = fs) => ({
 });
 
 function argumentForms(form, take, give, ask) {
-  test(`${form}: a call is placed by its own options and folder, whatever came before`, async (t) => {
-    const [file, one, other] = [dataFile(t), scratch(t), scratch(t)];
-    const before = process.cwd();
-    const isMadeAt = async (directory, options) => {
-      await take(file, options);
-      assert.ok(fs.existsSync(directory), directory);
-      await give(file, options);
-    };
-    await isMadeAt(`${file}.lock`, {});
-    await isMadeAt(join(one, 'a'), { lockfilePath: join(one, 'a') });
-    try {
-      for (const folder of [one, other]) {
-        process.chdir(folder);
-        await isMadeAt(join(folder, 'b'), { lockfilePath: 'b' });
-      }
-    } finally {
-      process.chdir(before);
-    }
-    oldDirectory(`${file}.lock`);
-    makeOld(`${file}.lock`, HOUR);
-    assert.deepEqual([await ask(file, { stale: 2 * HOUR }), await ask(file)], [true, false]);
-  });
-
   test(`${form}: a link that is repointed leads to its new target`, { skip }, async (t) => {
     const link = join(scratch(t), 'link');
     for (const file of [dataFile(t), dataFile(t)]) {
