@@ -1,6 +1,6 @@
 // Linux's ACLs, as the kernel stores them. Under one, the group's bits of a mode are only a ceiling,
 // so a file that kept its mode and lost its list would be open to more users.
-import type { BigIntStats } from 'node:fs';
+import { readFileSync, type BigIntStats } from 'node:fs';
 import { errnoName, updateCalls } from '../system';
 import { updateError } from './update-error';
 
@@ -8,7 +8,7 @@ import { updateError } from './update-error';
 const LARGEST_LIST = 16_384;
 const NO_LIST_TO_READ = ['ENOENT', 'ENOTSUP', 'EOPNOTSUPP', 'ENOSYS'];
 const [HEADER_BYTES, ENTRY_BYTES] = [4, 8];
-const [OWNER, NAMED_USER, OWNING_GROUP, NAMED_GROUP, OTHERS] = [1, 2, 4, 8, 32];
+const [OWNER, NAMED_USER, OWNING_GROUP, NAMED_GROUP, MASK] = [1, 2, 4, 8, 16];
 /** What a container sees in place of an owner that it doesn't know. */
 const UNKNOWN_ID = 65_534n;
 
@@ -55,24 +55,39 @@ function bytesOf({ tag, rights, id }: Entry): Buffer {
   return bytes;
 }
 
-/**
- * The list for a file that passes from `former` owners to `next`. Those who lose it keep their
- * rights by name, and a new group gets no more than all other users have.
- */
+function isKnown(id: bigint): boolean {
+  try {
+    return id !== UNKNOWN_ID || readFileSync('/proc/self/uid_map', 'utf8').includes('4294967295');
+  } catch {
+    return false;
+  }
+}
+
+/** The list that leaves everyone their rights when a file passes from `former` owners to `next`. */
 export function handedOver(list: Buffer, former: BigIntStats, next: BigIntStats): Buffer {
-  if (list.length === 0) return list;
   const entries = entriesOf(list);
   const find = (tag: number, id?: bigint): Entry | undefined =>
     entries.find((entry) => entry.tag === tag && (id === undefined || BigInt(entry.id) === id));
   const named = (tag: number, id: bigint): Entry => {
     const entry = { tag, rights: 0, id: Number(id) };
-    if (id !== UNKNOWN_ID && !find(tag, id)) entries.push(entry);
+    if (isKnown(id) && !find(tag, id)) entries.push(entry);
     return find(tag, id) ?? entry;
   };
-  if (next.uid !== former.uid) named(NAMED_USER, former.uid).rights = find(OWNER)!.rights;
+  if (!find(MASK)) entries.push({ ...find(OWNING_GROUP)!, tag: MASK });
+  const [owner, group, mask] = [find(OWNER)!, find(OWNING_GROUP)!, find(MASK)!];
+  if (next.uid !== former.uid) {
+    // The mask may have to widen for the former owner, which must widen nobody else's rights.
+    for (const entry of entries)
+      if (entry.tag > OWNER && entry.tag < MASK) entry.rights &= mask.rights;
+    mask.rights |= named(NAMED_USER, former.uid).rights = owner.rights;
+    owner.rights = find(NAMED_USER, next.uid)?.rights ?? owner.rights;
+  }
   if (next.gid !== former.gid) {
-    named(NAMED_GROUP, former.gid).rights |= find(OWNING_GROUP)!.rights;
-    find(OWNING_GROUP)!.rights &= find(OTHERS)!.rights;
+    named(NAMED_GROUP, former.gid).rights |= group.rights;
+    // A member of the new group may be in any other, or in none.
+    const others = entries.filter(({ tag }) => tag >= OWNING_GROUP && tag !== MASK);
+    const least = others.reduce((rights, entry) => rights & entry.rights, 0o7);
+    group.rights = find(NAMED_GROUP, next.gid)?.rights ?? least;
   }
   entries.sort((one, other) => one.tag - other.tag || one.id - other.id);
   return Buffer.concat([list.subarray(0, HEADER_BYTES), ...entries.map(bytesOf)]);

@@ -166,15 +166,16 @@ export class DataFile {
     }
   }
 
-  /** Gives the mode for the draft. A group that takes the place of the old one gains nothing. */
-  private *keepAccess(fd: number, { stats, list }: Access): Steps<number> {
+  /** Gives the mode that the draft still needs. A group that takes the old one's place gains nothing. */
+  private *keepAccess(fd: number, { stats, list }: Access): Steps<number | undefined> {
     const owners = yield* this.keepOwner(fd, stats);
     const isSameGroup = owners.gid === stats.gid;
     const isSameOwner = isSameGroup && owners.uid === stats.uid;
+    const passesOnList = list?.length && !isSameOwner;
+    if (list) writeAccessList(fd, passesOnList ? handedOver(list, stats, owners) : list, this.name);
+    if (passesOnList) return undefined;
     const bits = Number(stats.mode) & (isSameOwner ? 0o7777 : 0o777);
-    const others = bits & 0o007;
-    if (list) writeAccessList(fd, handedOver(list, stats, owners), this.name);
-    return isSameGroup || list?.length ? bits : bits & (0o707 | (others << 3));
+    return isSameGroup ? bits : bits & (0o707 | ((bits & 0o007) << 3));
   }
 
   /** Gives the draft's facts, with as much of the old ownership as the system allows. */

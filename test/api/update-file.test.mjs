@@ -225,14 +225,36 @@ test(
   },
 );
 
-test(
-  'a user who saves through an ACL shuts nobody out, and gives their own group nothing',
-  { skip: unlessLinuxFor('ACLs') || unlessInstalled('setfacl') || unlessRoot },
-  async (t) => {
+// User 4001 saves a file of 4002:4004, or of `owner`.
+for (const [what, before, after, owner = 4002] of [
+  [
+    'keeps the former owners by name, and gives their own group nothing',
+    'u::rw,u:4001:rw,u:4003:-,g::rw,o::r',
+    'user::rw- user:4001:rw- user:4002:rw- user:4003:--- group::r-- group:4004:rw- mask::rw- other::r--',
+  ],
+  [
+    'leaves their own group shut out',
+    'u::rw,u:4001:rw,g::r,g:4001:-,o::r',
+    'user::rw- user:4001:rw- user:4002:rw- group::--- group:4001:--- group:4004:r-- mask::rw- other::r--',
+  ],
+  [
+    'widens the mask for the former owner alone',
+    'u::rw,u:4001:rw,u:4003:rw,g::-,m::r,o::-',
+    'user::r-- user:4001:r-- user:4002:rw- user:4003:r-- group::--- group:4004:--- mask::rw- other::---',
+  ],
+  [
+    'keeps a former owner whose id is 65534',
+    'u::r,u:4001:rw,g::-,o::-',
+    'user::rw- user:4001:rw- user:65534:r-- group::--- group:4004:--- mask::rw- other::---',
+    65534,
+  ],
+]) {
+  const skip = unlessLinuxFor('ACLs') || unlessInstalled('setfacl') || unlessRoot;
+  test(`a user who saves through an ACL ${what}`, { skip }, async (t) => {
     const path = dataPath(t, 'old');
     fs.chmodSync(dirname(path), 0o777);
-    fs.chownSync(path, 4002, 4004);
-    execFileSync('setfacl', ['--set', 'u::rw,u:4001:rw,u:4003:-,g::rw,o::r', path]);
+    fs.chownSync(path, owner, 4004);
+    execFileSync('setfacl', ['--set', before, path]);
     const body = ({ inspectSync, updateFileSync }, _, path) => {
       inspectSync(path); // Loads the addon, which the user may be unable to reach.
       process.setgroups([]);
@@ -241,12 +263,10 @@ test(
       return updateFileSync(path, () => 'new');
     };
     await outcome(t, body, [path]);
-    assert.equal(
-      execFileSync('getfacl', ['-cnp', path], { encoding: 'utf8' }).trim().replaceAll('\n', ' '),
-      'user::rw- user:4001:rw- user:4002:rw- user:4003:--- group::r-- group:4004:rw- mask::rw- other::r--',
-    );
-  },
-);
+    const list = execFileSync('getfacl', ['-cnp', path], { encoding: 'utf8' });
+    assert.equal(list.trim().replaceAll('\n', ' '), after);
+  });
+}
 
 test('options that are inherited count too', async (t) => {
   const path = join(scratch(t), 'missing', 'data');
