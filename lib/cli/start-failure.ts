@@ -28,9 +28,11 @@ function whatIsMissing(program: string): string {
   const folders = isWindows ? [] : (process.env.PATH ?? '').split(delimiter);
   const inFolders = folders.map((folder) => `${folder || '.'}/${program}`);
   for (const path of program.includes('/') ? [program] : inFolders) {
-    const [, interpreter, end] = /^#! *(\S+)(\r?)/.exec(startOf(path)) ?? [];
+    const start = startOf(path);
+    const [, interpreter, end] = /^#![ \t]*(\S+)(\r?)/.exec(start) ?? [];
     if (end) return 'it has CRLF line ends. Save it with LF';
-    if (interpreter) return `its interpreter ${quote(interpreter)} is not found`;
+    if (interpreter) return `its interpreter ${quote(interpreter)} is missing, or can't start`;
+    if (start) return 'its loader is missing. It may be built for another system';
   }
   return 'not found';
 }

@@ -89,7 +89,7 @@ describe('the job', suite, () => {
     const env = { ...process.env, PATH: `${dirname(path)}:${process.env.PATH}` };
     for (const [line, job, reason] of [
       ['#!/bin/sh\r\n', `${path}.sh`, /it has CRLF line ends/],
-      ['#! /no/shell -e\n', 'job.lock.sh', /its interpreter '\/no\/shell' is not found/],
+      ['#!\t/no/shell -e\n', 'job.lock.sh', /its interpreter '\/no\/shell' is missing/],
     ]) {
       writeFileSync(`${path}.sh`, line, { mode: 0o755 });
       const { code, stderr } = await run([path, '--', job], { env });
