@@ -1,4 +1,6 @@
 // Builds the prebuilds, or with --check proves that the committed ones are this source's build.
+// The check also fails one that needs more than Node-API 8 and its system's C library (glibc 2.17),
+// or on macOS arm64 lacks a valid signature. The names are prebuildify's: all but musl is `glibc`.
 // Usage: node scripts/prebuilds/build.mjs [--check] [TARGET...]
 import {
   existsSync,
