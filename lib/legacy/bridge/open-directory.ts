@@ -45,8 +45,8 @@ export class OpenDirectory {
   /** The system may refuse in silence. */
   *changeMode(files: Files, mode: number): Steps<void> {
     yield* files.attempt([], 'fchmod', this.fd, mode & 0o7777);
-    this.known = yield* files.call('fstat', this.fd, { bigint: true });
-    this.mode = Number(this.known.mode);
+    this.known = undefined;
+    yield* this.stats(files);
   }
 
   isAt(files: Files, path: string): Steps<boolean> {
