@@ -5,7 +5,7 @@ import type { Pause } from './steps';
 
 /** How long a file system may take over one answer, however short the timeout. */
 const ANSWER_MS = 5000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 
 interface Sleeper {
   wake(): void;

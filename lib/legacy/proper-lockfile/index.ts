@@ -1,24 +1,20 @@
 // proper-lockfile 4.1.2's interface. Its clients and these exclude each other.
 import { failInTurn, runAsync, runSync, type Steps } from '../../system';
-import type { Entry } from './entry';
 import * as locks from './locks';
 import type * as types from './types';
 
-/** Locks `file` by making the directory `${file}.lock`, and gives the function that releases it. */
-async function lock(file: string, options?: types.LockOptions): Promise<() => Promise<void>> {
-  let entry: Entry;
+async function inTurn<Result>(start: () => Steps<Result>): Promise<Result> {
   try {
-    entry = await runAsync(locks.lock(file, { ...options }, false));
+    return await runAsync(start());
   } catch (error) {
     return await failInTurn(error);
   }
-  return async (): Promise<void> => {
-    try {
-      await runAsync(entry.release(false));
-    } catch (error) {
-      await failInTurn(error);
-    }
-  };
+}
+
+/** Locks `file` by making the directory `${file}.lock`, and gives the function that releases it. */
+async function lock(file: string, options?: types.LockOptions): Promise<() => Promise<void>> {
+  const entry = await inTurn(() => locks.lock(file, { ...options }, false));
+  return (): Promise<void> => inTurn(() => entry.release(false));
 }
 
 function lockSync(file: string, options?: types.LockOptions): () => void {
@@ -26,16 +22,8 @@ function lockSync(file: string, options?: types.LockOptions): () => void {
   return (): void => runSync(entry.release(true));
 }
 
-async function inTurn<Result>(steps: Steps<Result>): Promise<Result> {
-  try {
-    return await runAsync(steps);
-  } catch (error) {
-    return await failInTurn(error);
-  }
-}
-
 async function unlock(file: string, options?: types.UnlockOptions): Promise<void> {
-  await inTurn(locks.unlock(file, { ...options }, false));
+  await inTurn(() => locks.unlock(file, { ...options }, false));
 }
 
 function unlockSync(file: string, options?: types.UnlockOptions): void {
@@ -43,7 +31,7 @@ function unlockSync(file: string, options?: types.UnlockOptions): void {
 }
 
 async function check(file: string, options?: types.CheckOptions): Promise<boolean> {
-  return await inTurn(locks.check(file, { ...options }, false));
+  return await inTurn(() => locks.check(file, { ...options }, false));
 }
 
 function checkSync(file: string, options?: types.CheckOptions): boolean {

@@ -1,3 +1,4 @@
+import { LONGEST_TIMER_MS } from '../../system';
 import type { LockOptions, RetryOptions } from './types';
 
 /** Pauses past this many are taken to be as long as the last. */
@@ -13,7 +14,7 @@ const NO_RETRIES: Schedule = { pauseAfter: (): number => 0, total: 0 };
 
 /** How long a timer of the original's lasts: Node takes what is out of range for 1 ms. */
 export function timerDelay(milliseconds: number): number {
-  return milliseconds >= 1 && milliseconds < 2 ** 31 ? Number(milliseconds) : 1;
+  return milliseconds >= 1 && milliseconds <= LONGEST_TIMER_MS ? Number(milliseconds) : 1;
 }
 
 function listed(given: number[]): Schedule {
