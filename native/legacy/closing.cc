@@ -1,4 +1,6 @@
 // Closing a descriptor without waiting for the disk. OpenDirectory in lib/legacy/ says why.
+#include <algorithm>
+
 #include "../exports.h"
 #include "../threads/pool.h"
 
@@ -13,12 +15,15 @@ os::File queue[kMostQueued];
 int queued = 0;
 bool isClosing = false;
 
-// Ends the run of closes if there is none.
+// The oldest, so that a steady loop can't keep one open. Ends the run of closes if there is none.
 bool takeNext(os::File* file) {
   os::Exclusive exclusive;
   isClosing = queued > 0;
-  if (isClosing) *file = queue[--queued];
-  return isClosing;
+  if (!isClosing) return false;
+  *file = queue[0];
+  std::copy(queue + 1, queue + queued, queue);
+  queued--;
+  return true;
 }
 
 // One thread serves them all, since a process may be allowed few.

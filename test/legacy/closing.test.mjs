@@ -1,46 +1,77 @@
 // A removed directory's last close is left to a thread, which the disk may keep waiting.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
-import { outcome } from '../support/actors.mjs';
-import { lockPath } from '../support/files.mjs';
-import { unlessStrace } from '../support/skips.mjs';
+import { actor } from '../support/actors.mjs';
+import { afterTest } from '../support/clean-up.mjs';
+import { scratch } from '../support/files.mjs';
+import { root } from '../support/paths.mjs';
+import { unlessInstalled, unlessProc } from '../support/skips.mjs';
+import { until } from '../support/until.mjs';
 
-const skip = unlessStrace;
-/** Each thread's first close stalls. The main thread has its own behind it before the test starts. */
-const STALLED = 'strace -f -o /dev/null -e trace=close -e inject=close:delay_enter=500ms:when=1';
+const skip = unlessProc || unlessInstalled('cc');
 
-/** How many removed directories are open after each of some locks. It ends once none is. */
-async function countOpen({ withLock, withLockSync }, { require }, path, rounds, isSync) {
-  const fs = require('node:fs');
-  const isRemoved = (fd) => {
-    try {
-      return fs.readlinkSync(`/proc/self/fd/${fd}`) === `${path} (deleted)`;
-    } catch {
-      return false;
-    }
-  };
-  const count = () => fs.readdirSync('/proc/self/fd').filter(isRemoved).length;
-  const counts = [];
-  while (counts.length < rounds) {
-    await (isSync ? withLockSync : withLock)(path, () => {}, { legacyMkdir: true });
-    counts.push(count());
+async function lockEach({ withLock, withLockSync }, { say, heard }, folder, rounds, isSync) {
+  for (let round = 0; round < rounds; round++) {
+    await (isSync ? withLockSync : withLock)(`${folder}/${round}`, () => {}, { legacyMkdir: true });
   }
-  while (count() > 0) await require('node:timers/promises').setTimeout(10);
-  return counts;
+  say('done');
+  await heard();
 }
 
-const countsOf = (t, ...args) =>
-  outcome(t, countOpen, [lockPath(t), ...args], { through: STALLED.split(' ') });
+function targetOf(link) {
+  try {
+    return readlinkSync(link);
+  } catch (error) {
+    if (error.code !== 'ENOENT') throw error;
+    return '';
+  }
+}
+
+/** Has another process take and release some locks, while its threads can close none of them. */
+async function lockOnStuckDisk(t, rounds, isSync) {
+  const folder = scratch(t);
+  const library = join(folder, 'stuck-disk.so');
+  execFileSync('cc', ['-shared', '-fPIC', '-o', library, join(root, 'test/legacy/stuck-disk.c')]);
+  const other = actor(t, lockEach, [folder, rounds, isSync], {
+    env: { ...process.env, LD_PRELOAD: library },
+    stdio: ['pipe', 'pipe', 'inherit', 'pipe'],
+  });
+  const disk = other.child.stdio[3];
+  afterTest(t, () => disk.destroy());
+  assert.equal(await other.line(), 'done');
+  const descriptors = `/proc/${other.pid}/fd`;
+  return {
+    allowOneClose: () => disk.write('.'),
+    /** The rounds whose directory is still open, oldest first. */
+    openRounds: () =>
+      readdirSync(descriptors)
+        .flatMap((fd) => /\/(\d+) \(deleted\)$/.exec(targetOf(join(descriptors, fd)))?.[1] ?? [])
+        .map(Number)
+        .sort((a, b) => a - b),
+  };
+}
 
 test(
-  'a loop leaves few directories open on a slow disk, and none for good',
+  'on a stuck disk a loop leaves few directories open, and closes the oldest first',
   { skip },
   async (t) => {
-    const most = Math.max(...(await countsOf(t, 30, false)));
-    assert.ok(most >= 1 && most <= 4, `${most} were open at once`);
+    const { allowOneClose, openRounds } = await lockOnStuckDisk(t, 30, false);
+    const open = openRounds();
+    // Three are queued, and one more is with the thread if that has begun.
+    assert.ok(open.length === 3 || open.length === 4, `rounds [${open}] are open`);
+    while (open.length > 0) {
+      allowOneClose();
+      await until(() => openRounds().length < open.length);
+      open.shift();
+      assert.deepEqual(openRounds(), open);
+    }
   },
 );
 
-test('a sync call outside a loop leaves none open', { skip }, async (t) => {
-  assert.deepEqual(await countsOf(t, 3, true), [0, 0, 0]);
+test('a sync call outside a loop leaves no directory open', { skip }, async (t) => {
+  const { openRounds } = await lockOnStuckDisk(t, 3, true);
+  assert.deepEqual(openRounds(), []);
 });
