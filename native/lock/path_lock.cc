@@ -41,7 +41,7 @@ Status PathLock::perform(Request request) {
 // The waiting thread may get no processor until the holder sees the mark and gives way.
 void PathLock::expectWait(Mode mode) {
   if (file_ == os::kNoFile || !local_) return;
-  if (mode == Mode::kExclusive || !writerWhoseTurnItIs().exists()) guard_.markWaiting(mode);
+  if (mode == Mode::kExclusive || !isWritersTurn()) guard_.markWaiting(mode);
 }
 
 bool PathLock::forfeit() {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import * as kernlock from 'kernlock';
 import { actor } from '../support/actors.mjs';
@@ -130,10 +131,13 @@ test('a new reader lets a waiting writer go first', async (t) => {
   const writer = await waiter(t, path);
   await asleepOn(path);
   const { granted } = await pendingLock(path, { shared: true });
+  const overtaking = granted.then((held) => held.release()).then(() => 'the reader got in');
+  // No event says that the reader's own wait has begun.
+  assert.equal(await Promise.race([overtaking, delay(100)]), undefined);
   await first.release();
-  assert.equal(await writer.line(), 'held');
+  assert.equal(await Promise.race([overtaking, writer.line()]), 'held');
   writer.say();
-  await (await granted).release();
+  await overtaking;
 });
 
 test('inspect and ELOCKED name a labelled holder', async (t) => {

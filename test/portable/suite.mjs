@@ -12,12 +12,13 @@ async function runOne(body) {
   const tooLong = new Promise((_, reject) => {
     timer = setTimeout(() => reject(new Error('the test did not end')), TIME_LIMIT_MS);
   });
-  try {
-    await Promise.race([body({ after: (step) => cleanUps.push(step) }), tooLong]);
-  } finally {
-    clearTimeout(timer);
-    for (const step of cleanUps) await step();
-  }
+  const errors = [];
+  const note = (error) => errors.push(error);
+  await Promise.race([body({ after: (step) => cleanUps.push(step) }), tooLong]).catch(note);
+  clearTimeout(timer);
+  for (const step of cleanUps) await step().catch(note);
+  // A failed test may still hold what its clean-up then trips on.
+  if (errors.length > 0) throw errors[0];
 }
 
 /** Runs the tests whose names match, one at a time, and tells whether all of them passed. */
