@@ -23,12 +23,12 @@ async function writerBehindReader(t, path, writersPath = path) {
   return { reader, writer };
 }
 
-for (const [spelling, link] of [
+for (const [spelling, link, options] of [
   ['the same path', undefined],
-  ['a symlink', symlinkSync],
+  ['a symlink', symlinkSync, posix],
   ['a hard link', linkSync],
 ]) {
-  test(`a new reader goes after a writer that waits by ${spelling}`, posix, async (t) => {
+  test(`a new reader goes after a writer that waits by ${spelling}`, options, async (t) => {
     const path = lockPath(t);
     writeFileSync(path, '');
     link?.(path, `${path}.link`);
@@ -41,7 +41,7 @@ for (const [spelling, link] of [
   });
 }
 
-test("a reader does not join its own thread's readers ahead of a writer", posix, async (t) => {
+test("a reader does not join its own thread's readers ahead of a writer", async (t) => {
   const path = lockPath(t);
   const first = await lock(path, shared);
   const writer = await waiter(t, path);
@@ -53,7 +53,7 @@ test("a reader does not join its own thread's readers ahead of a writer", posix,
   await (await granted).release();
 });
 
-test('standing back never makes a call fail', posix, async (t) => {
+test('standing back never makes a call fail', async (t) => {
   const path = lockPath(t);
   await writerBehindReader(t, path);
   const readers = [await tryLock(path, shared), await lock(path, { ...shared, timeout: 20 })];
@@ -88,7 +88,7 @@ test('a sync reader may wait beside a reader of its own thread', posix, async (t
   await (await granted).release();
 });
 
-test('a reader that waits for a writer goes before the writers that wait too', posix, async (t) => {
+test('a reader that waits for a writer goes before the writers that wait too', async (t) => {
   for (let round = 0; round < 3; round++) {
     const path = lockPath(t);
     const first = await lock(path);

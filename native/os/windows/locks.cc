@@ -78,6 +78,23 @@ Status tryFile(File file, Mode mode) {
   return status;
 }
 
+// Readers that wait go first, unless they leave a free lock alone for so long that they are paused.
+// It looks before it tries: a reader that sees this writer inside must come after it.
+Status awaitAsWriter(File file) {
+  constexpr Microseconds kLongestForReaders = 50'000;
+  Microseconds lastBusy = now();
+  return awaitLock(file, Mode::kExclusive, [&]() -> Status {
+    bool givesWay = WaiterMark::exists(file, Mode::kShared);
+    if (givesWay && probeFile(file, true) == kOk) {
+      if (now() - lastBusy >= kLongestForReaders) return tryFile(file, Mode::kExclusive);
+      Bell::ring(file);  // The last ring may have been the readers' only one.
+      return kBusy;
+    }
+    lastBusy = now();
+    return givesWay ? kBusy : tryFile(file, Mode::kExclusive);
+  });
+}
+
 // For a caller that has both witnesses, so that no holder of ours is about to take the byte.
 Status probeFirstByte(File file) {
   if (!isBareLockFile(file) || canLock(file, kFirstByte, Mode::kExclusive)) return kOk;
@@ -118,9 +135,8 @@ Status lockFile(File file, Mode mode, bool wait) {
   if (mode == Mode::kUnlock) return kOk;
   auto attempt = [&] { return tryFile(file, mode); };
   if (!wait) return attempt();
-  if (mode == Mode::kShared) return awaitLock(file, mode, attempt);
-  WriterMark mark(file);
-  return awaitLock(file, mode, attempt);
+  WaiterMark mark(file, mode);
+  return mode == Mode::kShared ? awaitLock(file, mode, attempt) : awaitAsWriter(file);
 }
 
 void allowWriting(File file) {

@@ -5,7 +5,7 @@ namespace {
 
 constexpr DWORD kLongestPauseMs = 16;
 
-enum Purpose : wchar_t { kBell = L'b', kWriterMark = L'w' };
+enum Purpose : wchar_t { kBell = L'b', kReaderMark = L'r', kWriterMark = L'w' };
 
 // All sessions share it, since a service and a user's shell may want the same lock.
 struct EventName {
@@ -23,6 +23,8 @@ struct EventName {
     }
   }
 };
+
+Purpose markOf(Mode mode) { return mode == Mode::kShared ? kReaderMark : kWriterMark; }
 
 }  // namespace
 
@@ -46,17 +48,19 @@ bool Bell::sleep() {
   return cause != WAIT_IO_COMPLETION;
 }
 
-WriterMark::WriterMark(File file)
-    : event_(CreateEventW(nullptr, FALSE, FALSE, EventName(file, kWriterMark).text)) {}
+WaiterMark::WaiterMark(File file, Mode mode)
+    : event_(CreateEventW(nullptr, FALSE, FALSE, EventName(file, markOf(mode)).text)) {}
 
-WriterMark::~WriterMark() {
+WaiterMark::~WaiterMark() {
   if (event_) CloseHandle(event_);
 }
 
-bool isAwaitedByWriter(File file) {
-  HANDLE event = OpenEventW(SYNCHRONIZE, FALSE, EventName(file, kWriterMark).text);
+bool WaiterMark::exists(File file, Mode mode) {
+  HANDLE event = OpenEventW(SYNCHRONIZE, FALSE, EventName(file, markOf(mode)).text);
   if (event) CloseHandle(event);
   return event != nullptr;
 }
+
+bool isAwaitedByWriter(File file) { return WaiterMark::exists(file, Mode::kExclusive); }
 
 }  // namespace kernlock::os

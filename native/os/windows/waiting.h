@@ -26,12 +26,14 @@ class Bell {
   DWORD pauseMs_ = 1;
 };
 
-// A named event that exists for as long as a writer waits, so that new readers can stand back.
-class WriterMark {
+// A named event that exists for as long as anyone waits in one mode, so that others can give way.
+class WaiterMark {
  public:
-  explicit WriterMark(File file);
-  ~WriterMark();
-  WriterMark(const WriterMark&) = delete;
+  static bool exists(File file, Mode mode);
+
+  WaiterMark(File file, Mode mode);
+  ~WaiterMark();
+  WaiterMark(const WaiterMark&) = delete;
 
  private:
   HANDLE event_;
