@@ -52,7 +52,7 @@ void PathLock::standBack() {
 void PathLock::standBackWithoutGuard() {
   os::Microseconds start = os::now(), stoodFree = 0;
   while (os::isAwaitedByWriter(file_) && !cancelled && os::now() - start < kLongestStandBack) {
-    Status inside = os::probeFile(file_, local_);
+    Status inside = os::guessHolder(file_);
     if (inside == kBusy || stoodFree >= kLongestAbsence) return;
     os::Microseconds pause = pollSince(start);
     if (inside == kOk) stoodFree += pause;

@@ -98,6 +98,8 @@ Status lockRange(File file, Range range, Mode mode, bool wait);
 void allowWriting(File file);
 // Whether a wait for an exclusive lockFile() shows. Only on Windows, whose folders take no marks.
 bool isAwaitedByWriter(File file);
+// For one who stands back for such a wait: as probeFile(), but unsure, and in nobody's way.
+Status guessHolder(File file);
 // What other open files hold: kOk for nothing, kBusy, kBusyShared or kCannotTell.
 Status probeFile(File file, bool local);
 // The same for a range, though Windows sees only writers. `found` gets one lock's extent.

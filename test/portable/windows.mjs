@@ -115,6 +115,16 @@ for (const [who, start] of [
   });
 }
 
+test('a waiter that is paused on the byte that it polls holds nobody up', onWindows, async (t) => {
+  const path = lockPath(t);
+  const polled = byteOf(t, path, 2n ** 63n - 2n);
+  await withLock(path, async () => assert.equal(await polled.isFree('shared'), false));
+  await polled.change('shared');
+  const other = await holder(t, path);
+  assert.equal(await isFree(path, { shared: true }), false);
+  await other.release();
+});
+
 test('inspect sees a lock on byte 0', onWindows, async (t) => {
   const path = lockPath(t);
   const theirs = byteOf(t, path, 0);

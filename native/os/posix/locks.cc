@@ -89,4 +89,6 @@ void allowWriting(File) {}
 
 bool isAwaitedByWriter(File) { return false; }
 
+Status guessHolder(File) { return kCannotTell; }
+
 }  // namespace kernlock::os

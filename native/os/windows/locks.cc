@@ -9,6 +9,9 @@ namespace {
 constexpr Range kLockByte = {INT64_MAX - 4, 1};
 constexpr Range kWriterWitness = {INT64_MAX - 3, 1};
 constexpr Range kReaderWitness = {INT64_MAX - 2, 1};
+// Witnesses for waiters, who poll and so may be paused on one. A holder goes on without its hint.
+constexpr Range kWriterHint = {INT64_MAX - 1, 1};
+constexpr Range kReaderHint = {INT64_MIN, 1};  // Offsets are unsigned here.
 // What Python's filelock and Go's gofrs/flock lock.
 constexpr Range kFirstByte = {0, 1};
 // Tells a handle that its lock on the first byte is the whole-file lock's, and no range lock.
@@ -54,12 +57,15 @@ bool isBareLockFile(File file) {
 // Only a probe can be in the way, and only for a moment.
 void addWitness(File file, Mode mode) {
   change(file, mode == Mode::kExclusive ? kWriterWitness : kReaderWitness, mode, 0);
+  change(file, mode == Mode::kExclusive ? kWriterHint : kReaderHint, mode);
 }
 
 // The mode that this handle holds the file in. Its witness is unlocked in finding out.
 Mode dropWitness(File file) {
-  if (unlock(file, kWriterWitness)) return Mode::kExclusive;
-  return unlock(file, kReaderWitness) ? Mode::kShared : Mode::kUnlock;
+  bool isWriter = unlock(file, kWriterWitness);
+  if (!isWriter && !unlock(file, kReaderWitness)) return Mode::kUnlock;
+  unlock(file, isWriter ? kWriterHint : kReaderHint);
+  return isWriter ? Mode::kExclusive : Mode::kShared;
 }
 
 // The witness comes before the first byte, which a probe tries only while it has the witnesses.
@@ -78,21 +84,20 @@ Status tryFile(File file, Mode mode) {
   return status;
 }
 
-// Readers that wait go first, unless they leave a free lock alone for so long that they are paused.
-// It looks before it tries: a reader that sees this writer inside must come after it.
-Status awaitAsWriter(File file) {
-  constexpr Microseconds kLongestForReaders = 50'000;
-  Microseconds lastBusy = now();
-  return awaitLock(file, Mode::kExclusive, [&]() -> Status {
-    bool givesWay = WaiterMark::exists(file, Mode::kShared);
-    if (givesWay && probeFile(file, true) == kOk) {
-      if (now() - lastBusy >= kLongestForReaders) return tryFile(file, Mode::kExclusive);
-      Bell::ring(file);  // The last ring may have been the readers' only one.
-      return kBusy;
-    }
-    lastBusy = now();
-    return givesWay ? kBusy : tryFile(file, Mode::kExclusive);
-  });
+// A writer's wait lets the readers that wait go first, once. It looks for them before it shows as
+// inside, since a reader that sees it there must come after it.
+Status tryAfterReaders(File file, bool* owesReadersATurn) {
+  constexpr Microseconds kLongestForReaders = 50'000;  // They may be paused.
+  auto readersWait = [&] { return WaiterMark::exists(file, Mode::kShared); };
+  if (*owesReadersATurn && readersWait()) {
+    Status status = tryRange(file, kLockByte, Mode::kExclusive);
+    if (status != kOk) return status;
+    unlock(file, kLockByte);
+    Bell::ring(file);
+    *owesReadersATurn = false;
+    for (Microseconds end = now() + kLongestForReaders; readersWait() && now() < end;) Sleep(1);
+  }
+  return tryFile(file, Mode::kExclusive);
 }
 
 // For a caller that has both witnesses, so that no holder of ours is about to take the byte.
@@ -133,10 +138,12 @@ Status lockFile(File file, Mode mode, bool wait) {
     Bell::ring(file);
   }
   if (mode == Mode::kUnlock) return kOk;
-  auto attempt = [&] { return tryFile(file, mode); };
-  if (!wait) return attempt();
+  if (!wait) return tryFile(file, mode);
   WaiterMark mark(file, mode);
-  return mode == Mode::kShared ? awaitLock(file, mode, attempt) : awaitAsWriter(file);
+  bool owesReadersATurn = true;
+  return awaitLock(file, mode, [&] {
+    return mode == Mode::kShared ? tryFile(file, mode) : tryAfterReaders(file, &owesReadersATurn);
+  });
 }
 
 void allowWriting(File file) {
@@ -146,6 +153,11 @@ void allowWriting(File file) {
 Status probeRange(File file, Range range, Range* found) {
   *found = range;
   return canLock(file, range, Mode::kShared) ? kOk : kBusy;
+}
+
+Status guessHolder(File file) {
+  if (!canLock(file, kWriterHint, Mode::kShared)) return kBusy;
+  return canLock(file, kReaderHint, Mode::kExclusive) ? kOk : kBusyShared;
 }
 
 Status probeFile(File file, bool) {
