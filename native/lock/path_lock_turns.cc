@@ -10,8 +10,6 @@ namespace {
 constexpr os::Microseconds kBriefPause = 50, kQuickestPoll = 200, kSlowestPoll = 4000;
 // Longer than a poll, and bounded because the waiter may be paused.
 constexpr os::Microseconds kLongestGiveWay = 5000;
-// A loop gives way again soon, but readers get this one chance, and the machine may be busy.
-constexpr os::Microseconds kLongestForReaders = 50'000;
 // Bounded because the readers inside may be waiting for the one that stands back.
 constexpr os::Microseconds kLongestStandBack = 10'000'000;
 // A writer on Windows that leaves a free lock alone for so long is paused.
@@ -61,7 +59,7 @@ void PathLock::standBackWithoutGuard() {
 
 // Pauses until somebody is in. Even if it sees no waiter, it pauses once.
 void PathLock::giveWay(Mode toWhom) {
-  os::Microseconds longest = toWhom == Mode::kShared ? kLongestForReaders : kLongestGiveWay;
+  os::Microseconds longest = toWhom == Mode::kShared ? os::kLongestForReaders : kLongestGiveWay;
   os::Microseconds end = os::now() + longest;
   for (;;) {
     os::sleep(kBriefPause);

@@ -117,6 +117,10 @@ bool isStopped(int pid);
 
 using Microseconds = int64_t;
 
+// How long a writer's wait gives way to readers. They may be paused, but they get this one chance,
+// and the machine may be busy.
+constexpr Microseconds kLongestForReaders = 50'000;
+
 Microseconds now();  // Monotonic.
 void sleep(Microseconds duration);
 

@@ -87,7 +87,6 @@ Status tryFile(File file, Mode mode) {
 // A writer's wait lets the readers that wait go first, once. It looks for them before it shows as
 // inside, since a reader that sees it there must come after it.
 Status tryAfterReaders(File file, bool* owesReadersATurn) {
-  constexpr Microseconds kLongestForReaders = 50'000;  // They may be paused.
   auto readersWait = [&] { return WaiterMark::exists(file, Mode::kShared); };
   if (*owesReadersATurn && readersWait()) {
     Status status = tryRange(file, kLockByte, Mode::kExclusive);
