@@ -45,6 +45,10 @@ async function lockOnStuckDisk(t, rounds, isSync) {
   const descriptors = `/proc/${other.pid}/fd`;
   return {
     allowOneClose: () => disk.write('.'),
+    async assertEndsCleanly() {
+      other.say();
+      assert.deepEqual(await other.ended, { code: 0, signal: null });
+    },
     /** The rounds whose directory is still open, oldest first. */
     openRounds: () =>
       readdirSync(descriptors)
@@ -58,7 +62,7 @@ test(
   'on a stuck disk a loop leaves few directories open, and closes the oldest first',
   { skip },
   async (t) => {
-    const { allowOneClose, openRounds } = await lockOnStuckDisk(t, 30, false);
+    const { allowOneClose, assertEndsCleanly, openRounds } = await lockOnStuckDisk(t, 30, false);
     const open = openRounds();
     // Three are queued, and one more is with the thread if that has begun.
     assert.ok(open.length === 3 || open.length === 4, `rounds [${open}] are open`);
@@ -68,10 +72,12 @@ test(
       open.shift();
       assert.deepEqual(openRounds(), open);
     }
+    await assertEndsCleanly();
   },
 );
 
 test('a sync call outside a loop leaves no directory open', { skip }, async (t) => {
-  const { openRounds } = await lockOnStuckDisk(t, 3, true);
+  const { assertEndsCleanly, openRounds } = await lockOnStuckDisk(t, 3, true);
   assert.deepEqual(openRounds(), []);
+  await assertEndsCleanly();
 });
